@@ -1,0 +1,27 @@
+"""Count the data files that an engine opens, from outside it, with Linux's inotify."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from inotify_simple import INotify, flags
+
+from delta_log import live_files
+
+
+@contextmanager
+def watch_opens(tables: Iterable[Path]) -> Iterator[set[Path]]:
+    """Yield a set that, after the block, holds the tables' data files that any process opened in it.
+
+    Only files that were live when the block began count, so a write's own output does not.
+    """
+    files = {file for table in tables for file in live_files(table)}
+    opened: set[Path] = set()
+    with INotify() as inotify:
+        folders = {inotify.add_watch(folder, flags.OPEN): folder for folder in {f.parent for f in files}}
+        yield opened
+        for event in inotify.read(timeout=0):
+            if event.mask & flags.Q_OVERFLOW:
+                raise RuntimeError("too many opens to count: raise fs.inotify.max_queued_events")
+            if (file := folders[event.wd] / event.name) in files:
+                opened.add(file)

@@ -1,0 +1,157 @@
+"""Start and stop Weir on free loopback ports: one process, or etcd, a coordinator and workers."""
+
+import argparse
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+from adbc_driver_flightsql import DatabaseOptions, dbapi
+
+START_SECONDS = 60
+STOP_SECONDS = 15
+
+
+def default_binary() -> Path:
+    target = os.environ.get("CARGO_TARGET_DIR") or Path(__file__).resolve().parent.parent / "target"
+    return Path(target) / "release" / "weir"
+
+
+def add_binary_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weir", type=Path, default=default_binary(), help="default: %(default)s")
+
+
+def free_addresses(count: int) -> list[str]:
+    """Distinct loopback addresses on which nothing listens."""
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
+
+
+def peak_memory(pid: int) -> int:
+    """The most bytes that the process has had resident; 0 once it has exited."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return next((int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith("VmHWM")), 0)
+
+
+def query(connection: dbapi.Connection, sql: str) -> pa.Table:
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
+        return cursor.fetch_arrow_table()
+
+
+@dataclass
+class Deployment:
+    """Running processes, named `server`, or `etcd`, `coordinator`, `worker1`, `worker2` and so on."""
+
+    address: str
+    logs: Path
+    processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+
+    def start(self, name: str, *command: str | Path) -> None:
+        with (self.logs / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def stop(self) -> None:
+        """Stop the processes in reverse order, so that etcd outlives its clients."""
+        for process in reversed(self.processes.values()):
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    def log(self, name: str) -> str:
+        return (self.logs / f"{name}.log").read_text(errors="replace")
+
+    def deaths(self) -> list[str]:
+        """For each process that has exited, its status and the end of its log."""
+        return [
+            f"{name} exited with status {process.returncode}:\n{self.log(name)[-2000:]}"
+            for name, process in self.processes.items()
+            if process.poll() is not None
+        ]
+
+    def peaks(self) -> dict[str, int]:
+        """Peak resident bytes of each Weir process."""
+        return {name: peak_memory(process.pid) for name, process in self.processes.items() if name != "etcd"}
+
+    @contextmanager
+    def connect(
+        self, settings: Mapping[str, str] | None = None, timeout: float | None = None
+    ) -> Iterator[dbapi.Connection]:
+        """A session with `settings` applied, whose calls fail after `timeout` seconds."""
+        limits = [
+            DatabaseOptions.TIMEOUT_QUERY,
+            DatabaseOptions.TIMEOUT_FETCH,
+            DatabaseOptions.TIMEOUT_UPDATE,
+        ]
+        options = {limit.value: str(timeout) for limit in limits} if timeout else {}
+        with dbapi.connect(f"grpc://{self.address}", db_kwargs=options, autocommit=True) as connection:
+            for name, value in (settings or {}).items():
+                query(connection, f"SET {name} = {value}")
+            yield connection
+
+    def wait_until_ready(self, workers: int) -> None:
+        """Wait until Weir answers queries and knows of at least `workers` workers."""
+        probe = "SELECT count(*) FROM system.workers" if workers else "SELECT 0"
+        deadline = time.monotonic() + START_SECONDS
+        while True:
+            if deaths := self.deaths():
+                raise RuntimeError("\n".join(deaths))
+            try:
+                with self.connect(timeout=5) as connection:
+                    known = query(connection, probe)[0][0].as_py()
+                if known >= workers:
+                    return
+                state = f"{known} of {workers} workers"
+            except dbapi.Error as error:
+                state = str(error)
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"Weir is not ready after {START_SECONDS} s: {state}")
+            time.sleep(0.05)
+
+
+@contextmanager
+def deploy(
+    binary: Path, warehouse: Path, workers: int = 0, memory: str | None = None
+) -> Iterator[Deployment]:
+    """Run `weir serve`, or a cluster if there are `workers`. `memory` applies to each process."""
+    front, client, peer, *worker_addresses = free_addresses(3 + workers)
+    limit = ["--memory", memory] if memory else []
+    serving = ["--warehouse", str(warehouse.resolve()), "--listen", front, *limit]
+    with tempfile.TemporaryDirectory(prefix="weir-run-") as folder:
+        weir = Deployment(front, Path(folder))
+        try:
+            if workers:
+                etcd = f"http://{client}"
+                weir.start(
+                    "etcd",
+                    "etcd",
+                    f"--data-dir={folder}/etcd",
+                    f"--listen-client-urls={etcd}",
+                    f"--advertise-client-urls={etcd}",
+                    f"--listen-peer-urls=http://{peer}",
+                    f"--initial-advertise-peer-urls=http://{peer}",
+                    f"--initial-cluster=default=http://{peer}",
+                )
+                weir.start("coordinator", binary, "coordinator", "--etcd", etcd, *serving)
+                for number, address in enumerate(worker_addresses, 1):
+                    worker = ["worker", "--etcd", etcd, "--listen", address, *limit]
+                    weir.start(f"worker{number}", binary, *worker)
+            else:
+                weir.start("server", binary, "serve", *serving)
+            weir.wait_until_ready(workers)
+            yield weir
+        finally:
+            weir.stop()

@@ -1,0 +1,306 @@
+#!/usr/bin/env python3
+"""Measure large writes, compactions and row changes on a cluster of two workers, beside their bars.
+
+Each case works on copies of the lake's tables in a temporary folder: hard links, if TMPDIR is on the
+lake's file system. Fails if a bar is missed, or if delta-rs does not read back the expected rows.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import mean
+
+import pyarrow as pa
+from adbc_driver_flightsql import dbapi
+from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import DeltaError
+
+import duck
+from delta_log import FileRange, add_actions, file_ranges, live_files, tables_in
+from measure import select, timed
+from opened_files import watch_opens
+from servers import Deployment, add_binary_option, peak_memory
+from suite import PRUNE_SUITE, read_suite
+from trial import Trial, execute, link_table
+
+MIB = 2**20
+GIB = 2**30
+SOME_DAYS = "d_moy = 7 AND d_dom = 4"
+FILES_OF_THOSE_DAYS = 6
+MERGE_KEY = " AND ".join(f"t.{c} = s.{c}" for c in ["ss_sold_date_sk", "ss_item_sk", "ss_ticket_number"])
+
+
+def run_timed(trial: Trial, weir: Deployment, label: str, sql: str) -> float:
+    _, seconds = timed(execute, weir, sql)
+    trial.note(f"{label}, s", f"{seconds:.2f}")
+    return seconds
+
+
+def set_target(table: str, size: str) -> str:
+    return f"ALTER TABLE {table} SET TBLPROPERTIES ('delta.targetFileSize' = '{size}')"
+
+
+def check_sizes(trial: Trial, table: Path, target: int) -> None:
+    sizes = sorted(live_files(table).values())
+    trial.note("file sizes, MiB", " ".join(f"{size / MIB:.0f}" for size in sizes))
+    trial.at_most("largest file / target", sizes[-1] / target, 1.15)
+    trial.at_most("files below half the target", sum(size < target / 2 for size in sizes), 1)
+    near = sum(size for size in sizes if abs(size - target) <= 0.15 * target)
+    trial.at_least("% of bytes in files within 15% of the target", 100 * near / sum(sizes), 80)
+
+
+def check_second_optimize(trial: Trial, weir: Deployment, table: Path) -> None:
+    version = DeltaTable(table).version()
+    execute(weir, f"OPTIMIZE {table.name}")
+    trial.exactly("commits of a second OPTIMIZE", DeltaTable(table).version() - version, 0)
+
+
+def files_by_value(trial: Trial, table: Path, source: str, column: str) -> list[list[FileRange]]:
+    """For each value of the lake's `source.column`, the files of `table` whose logged range holds it."""
+    values = trial.reference.sql(f"SELECT DISTINCT {column} FROM {source} WHERE {column} IS NOT NULL")
+    files = file_ranges(table, column)
+    return [[file for file in files if file.may_hold(value)] for (value,) in values.fetchall()]
+
+
+def write_partitioned(trial: Trial, column: str, memory: str | None, peak_bar: float | None) -> None:
+    trial.link("web_sales")
+    out = trial.warehouse / "out"
+    with trial.cluster(memory, peak_bar) as weir:
+        sql = f"CREATE TABLE out USING DELTA PARTITIONED BY ({column}) AS SELECT * FROM web_sales"
+        run_timed(trial, weir, "write", sql)
+    partitions = len(trial.reference.sql(f"SELECT DISTINCT {column} FROM web_sales").fetchall())
+    files = add_actions(out)
+    trial.exactly("partitions", len({add[f"partition.{column}"] for add in files}), partitions)
+    trial.exactly("files", len(files), partitions)
+    trial.reads_back(out, "FROM web_sales")
+
+
+def partitioned(trial: Trial) -> None:
+    """web_sales partitioned by site: one file each."""
+    write_partitioned(trial, "ws_web_site_sk", None, None)
+
+
+def many_partitions(trial: Trial) -> None:
+    """web_sales partitioned by day, with --memory 1g: one file each."""
+    write_partitioned(trial, "ws_sold_date_sk", "1g", 1.5 * GIB)
+
+
+def sized_write(trial: Trial) -> None:
+    """An optimized write of web_sales with a 64 MiB target."""
+    trial.link("web_sales")
+    properties = "'delta.targetFileSize' = '64m', 'delta.autoOptimize.optimizeWrite' = 'true'"
+    with trial.cluster() as weir:
+        sql = f"CREATE TABLE out USING DELTA TBLPROPERTIES ({properties}) AS SELECT * FROM web_sales"
+        run_timed(trial, weir, "write", sql)
+    check_sizes(trial, trial.warehouse / "out", 64 * MIB)
+    trial.reads_back(trial.warehouse / "out", "FROM web_sales")
+
+
+def compact(trial: Trial, name: str) -> Path:
+    table = trial.link(name)
+    with trial.cluster() as weir:
+        execute(weir, set_target(name, "64m"))
+        run_timed(trial, weir, "OPTIMIZE", f"OPTIMIZE {name}")
+        check_second_optimize(trial, weir, table)
+    check_sizes(trial, table, 64 * MIB)
+    trial.reads_back(table, f"FROM {name}")
+    return table
+
+
+def sized_optimize(trial: Trial) -> None:
+    """web_sales compacted to 64 MiB."""
+    compact(trial, "web_sales")
+
+
+def optimize_keeps_order(trial: Trial) -> None:
+    """store_sales compacted to 64 MiB: a date still lies in few files."""
+    holders = files_by_value(trial, compact(trial, "store_sales"), "store_sales", "ss_sold_date_sk")
+    trial.at_most("most files that one date lies in", max(map(len, holders)), 2)
+
+
+def clustering(trial: Trial) -> None:
+    """web_sales clustered by two columns at 4 MiB, then twenty rounds of a 1% append and an OPTIMIZE."""
+    columns = ["ws_sold_date_sk", "ws_item_sk"]
+    rounds = 20
+    trial.link("web_sales")
+    out = trial.warehouse / "out"
+    with trial.cluster() as weir:
+        create = (
+            f"CREATE TABLE out USING DELTA CLUSTER BY ({', '.join(columns)})"
+            " TBLPROPERTIES ('delta.targetFileSize' = '4m') AS SELECT * FROM web_sales"
+        )
+        run_timed(trial, weir, "write", create)
+        run_timed(trial, weir, "OPTIMIZE", "OPTIMIZE out")
+        check_second_optimize(trial, weir, out)
+        for column in columns:
+            most = max(map(len, files_by_value(trial, out, "web_sales", column)))
+            trial.at_most(f"% of files for the worst {column}", 100 * most / len(live_files(out)), 25)
+
+        rewritten = []
+        for number in range(rounds):
+            execute(weir, f"INSERT INTO out SELECT * FROM web_sales WHERE ws_order_number % 100 = {number}")
+            before = live_files(out)
+            execute(weir, "OPTIMIZE out")
+            gone = before.keys() - live_files(out).keys()
+            rewritten.append(100 * sum(before[file] for file in gone) / sum(before.values()))
+    trial.note("% of bytes rewritten, by round", " ".join(f"{share:.0f}" for share in rewritten))
+    trial.at_most("% of bytes rewritten, mean", mean(rewritten), 10)
+    total = sum(live_files(out).values())
+    for column in columns:
+        most = max(sum(f.size for f in files) for files in files_by_value(trial, out, "web_sales", column))
+        trial.at_most(f"% of bytes for the worst {column}, at the end", 100 * most / total, 30)
+    trial.reads_back(out, f"FROM web_sales UNION ALL FROM web_sales WHERE ws_order_number % 100 < {rounds}")
+
+
+def clustering_spills(trial: Trial) -> None:
+    """store_sales, which is larger than --memory 1g, clustered in place."""
+    table = trial.link("store_sales")
+    before = live_files(table)
+    trial.note("table on disk, MB", f"{sum(before.values()) / 1e6:.0f}")
+    with trial.cluster("1g", 1.5 * GIB) as weir:
+        execute(weir, "ALTER TABLE store_sales CLUSTER BY (ss_sold_date_sk, ss_item_sk)")
+        run_timed(trial, weir, "OPTIMIZE", "OPTIMIZE store_sales")
+    trial.exactly("files left unclustered", len(before.keys() & live_files(table).keys()), 0)
+    trial.reads_back(table, "FROM store_sales")
+
+
+def changed_rows(days: str) -> str:
+    """A condition for a tenth of the sales on the days of date_dim that meet `days`."""
+    return f"ss_sold_date_sk IN (SELECT d_date_sk FROM date_dim WHERE {days}) AND ss_ticket_number % 10 = 0"
+
+
+def merge_source(days: str) -> str:
+    return f"SELECT * REPLACE (ss_quantity + 1 AS ss_quantity) FROM store_sales WHERE {changed_rows(days)}"
+
+
+def merge_from(source: str) -> str:
+    return (
+        f"MERGE INTO store_sales t USING {source} ON {MERGE_KEY}"
+        " WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    )
+
+
+def after_change(days: str) -> str:
+    quantity = f"CASE WHEN {changed_rows(days)} THEN ss_quantity + 1 ELSE ss_quantity END"
+    return f"SELECT * REPLACE ({quantity} AS ss_quantity) FROM store_sales"
+
+
+def change_rows(trial: Trial, sql: str, expected_sql: str, peak_bar: float | None = None) -> float:
+    table = trial.link("store_sales")
+    trial.link("date_dim")
+    with trial.cluster(peak_bar=peak_bar) as weir, watch_opens([table]) as opened:
+        seconds = run_timed(trial, weir, sql.split()[0], sql)
+    trial.at_most("files opened", len(opened), FILES_OF_THOSE_DAYS)
+    trial.reads_back(table, expected_sql)
+    return seconds
+
+
+def merge_with_delta_rs(table: Path, source: pa.Table) -> tuple[float, int]:
+    """Seconds and peak memory. Runs in a process of its own."""
+
+    def work() -> None:
+        merger = DeltaTable(table).merge(source, MERGE_KEY, source_alias="s", target_alias="t")
+        merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    return timed(work)[1], peak_memory(os.getpid())
+
+
+def merge(trial: Trial) -> None:
+    """A MERGE into store_sales of rows from five scattered days, by Weir and by delta-rs."""
+    source = trial.reference.sql(merge_source(SOME_DAYS)).to_arrow_table()
+    write_deltalake(trial.warehouse / "s", source)
+    trial.note("source rows", f"{source.num_rows:,}")
+    ours = change_rows(trial, merge_from("s"), after_change(SOME_DAYS), peak_bar=1e9)
+
+    copy = trial.warehouse / "peer"
+    link_table(trial.lake / "store_sales", copy)
+    with watch_opens([copy]) as opened, ProcessPoolExecutor(1, get_context("spawn")) as child:
+        theirs, peak = child.submit(merge_with_delta_rs, copy, source).result()
+    trial.note("delta-rs", f"{theirs:.2f} s, {len(opened)} files opened, {peak / 1e6:.0f} MB")
+    trial.at_least("delta-rs's time / Weir's", theirs / ours, 10)
+
+
+def update(trial: Trial) -> None:
+    """An UPDATE of store_sales with the merge's days in a subquery."""
+    sql = f"UPDATE store_sales SET ss_quantity = ss_quantity + 1 WHERE {changed_rows(SOME_DAYS)}"
+    change_rows(trial, sql, after_change(SOME_DAYS))
+
+
+def delete(trial: Trial) -> None:
+    """A DELETE from store_sales with the merge's days in a subquery."""
+    rows = changed_rows(SOME_DAYS)
+    change_rows(
+        trial, f"DELETE FROM store_sales WHERE {rows}", f"FROM store_sales WHERE ({rows}) IS NOT TRUE"
+    )
+
+
+def many_merges(trial: Trial) -> None:
+    """Fifty merges on different days, after which store_sales prunes as well as before."""
+    table = trial.link("store_sales")
+    trial.link("date_dim")
+    days = [f"(d_moy = {number % 12 + 1} AND d_dom = {number // 12 * 5 + 3})" for number in range(50)]
+
+    def opened_by_one_month() -> int:
+        with trial.cluster() as weir, watch_opens([table]) as opened:
+            execute(weir, read_suite(PRUNE_SUITE)["one_month"].sql)
+        return len(opened)
+
+    before = opened_by_one_month()
+    trial.note("files that one_month opens before", str(before))
+    with trial.cluster() as weir:
+        _, seconds = timed(execute, weir, *(merge_from(f"({merge_source(day)}) s") for day in days))
+        trial.note(f"{len(days)} merges, s", f"{seconds:.2f}")
+    trial.at_most("files that one_month opens after", opened_by_one_month(), before + 2)
+    trial.reads_back(table, after_change(" OR ".join(days)))
+
+
+CASES: list[Callable[[Trial], None]] = [
+    partitioned,
+    many_partitions,
+    sized_write,
+    sized_optimize,
+    optimize_keeps_order,
+    clustering,
+    clustering_spills,
+    merge,
+    update,
+    delete,
+    many_merges,
+]
+
+
+def main() -> int:
+    cases = {case.__name__: case for case in CASES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lake", type=Path, help="the folder that `make_lake.py prune` wrote")
+    parser.add_argument("--only", metavar="CASE,..", help=", ".join(cases))
+    add_binary_option(parser)
+    args = parser.parse_args()
+    if not (tables := tables_in(args.lake)):
+        parser.error(f"{args.lake} has no tables: run `make_lake.py prune {args.lake}`")
+
+    reference = duck.connect(tables)
+    failed = []
+    for name, case in select(cases, args.only).items():
+        print(f"{name}: {case.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="weir-writes-") as warehouse:
+            trial = Trial(args.weir, args.lake, Path(warehouse), reference)
+            try:
+                case(trial)
+            except (dbapi.Error, DeltaError, BrokenExecutor, OSError) as error:
+                print(f"  ERROR: {error}")
+                trial.missed.append("error")
+        if trial.missed:
+            failed.append(name)
+    if failed:
+        print(f"FAILED: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
