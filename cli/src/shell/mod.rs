@@ -1,0 +1,94 @@
+//! `weir sql`.
+
+mod engine;
+mod output;
+mod prompt;
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+pub(crate) use engine::Engine;
+use indicatif::{HumanBytes, ProgressBar};
+use weir_coordinator::{Error, split_script};
+
+use crate::Result;
+use crate::arguments::{Format, Sql};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(crate) async fn run(arguments: Sql) -> Result {
+    let settings = arguments.defaults.settings()?;
+    let engine = match &arguments.connect {
+        Some(url) => Engine::connect(url, &arguments.defaults.pairs()?).await?,
+        None => Engine::embed(arguments.warehouse.as_deref().unwrap_or("."), settings, &arguments.memory)?,
+    };
+    let script = match (arguments.command, &arguments.file) {
+        (Some(script), _) => script,
+        (_, Some(path)) => std::fs::read_to_string(path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        _ if std::io::stdin().is_terminal() => return prompt::run(&engine, arguments.format).await,
+        _ => std::io::read_to_string(std::io::stdin())?,
+    };
+    run_script(&engine, &script, arguments.format).await
+}
+
+/// Stops at the first error, or at Ctrl-C.
+async fn run_script(engine: &Engine, script: &str, format: Format) -> Result {
+    let statements = split_script(script)?;
+    for &(line, sql) in &statements {
+        let result = tokio::select! {
+            result = run_statement(engine, sql, format) => result,
+            _ = tokio::signal::ctrl_c() => Err("cancelled".into()),
+        };
+        result.map_err(|error| match error.downcast_ref::<Error>() {
+            Some(error) if statements.len() > 1 => error.clone().at_line(line).into(),
+            _ => error,
+        })?;
+    }
+    Ok(())
+}
+
+async fn run_statement(engine: &Engine, sql: &str, format: Format) -> Result {
+    let is_watched = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+    let (started, spinner) =
+        (Instant::now(), if is_watched { ProgressBar::new_spinner() } else { ProgressBar::hidden() });
+    let watch = async {
+        loop {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            if is_watched && !spinner.is_finished() {
+                spinner.set_message(format!(
+                    "{} s  {}",
+                    started.elapsed().as_secs(),
+                    engine.progress().await.unwrap_or_default().step
+                ));
+                spinner.tick();
+            }
+        }
+    };
+    // A setting that a script changes is no result of it.
+    let is_silent =
+        !is_watched && sql.get(..3).is_some_and(|verb| verb.eq_ignore_ascii_case("set")) && sql.contains('=');
+    let work = async {
+        let answer = engine.execute(sql).await?;
+        if is_silent { Ok(0) } else { output::print(answer, format, || spinner.finish_and_clear()).await }
+    };
+    let rows = tokio::select! { rows = work => rows?, () = watch => 0 };
+    if is_watched {
+        let done = engine.progress().await?;
+        let files = match done.files_read + done.files_skipped {
+            0 => String::new(),
+            _ => format!(
+                "; {} files read ({}), {} skipped",
+                done.files_read,
+                HumanBytes(done.bytes_read),
+                done.files_skipped
+            ),
+        };
+        eprintln!(
+            "{rows} row{} in {:.3} s{files}",
+            if rows == 1 { "" } else { "s" },
+            started.elapsed().as_secs_f64()
+        );
+    }
+    Ok(())
+}

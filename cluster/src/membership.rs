@@ -1,0 +1,135 @@
+//! Workers hold a lease in etcd, and coordinators watch the leases.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use etcd_client::{Client, ConnectOptions, Error, GetOptions, PutOptions, WatchOptions};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+const PREFIX: &str = "/weir/workers/";
+const LEASE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// How long a statement waits for a first worker, since processes start in any order.
+const FIRST_WORKER_WAIT: Duration = Duration::from_secs(3);
+
+/// Keeps `worker` listed in etcd, through outages, until `stop` completes. Then removes it.
+pub async fn hold_lease(etcd: &[String], worker: &Url, stop: impl Future<Output = ()>) {
+    let mut held = None;
+    let hold = async {
+        let mut last_fault = None;
+        loop {
+            let Err(error) = renew(etcd, worker, &mut held).await;
+            report(etcd, &error, &mut last_fault);
+            sleep(RETRY_DELAY).await;
+        }
+    };
+    tokio::select! { () = stop => {}, () = hold => {} }
+    if let Some((mut client, lease)) = held
+        && !matches!(timeout(CALL_TIMEOUT, client.lease_revoke(lease)).await, Ok(Ok(_)))
+    {
+        tracing::warn!("etcd did not take this worker's leave; its lease will run out instead");
+    }
+}
+
+async fn renew(etcd: &[String], worker: &Url, held: &mut Option<(Client, i64)>) -> Result<Infallible, Error> {
+    let mut client = connect(etcd).await?;
+    let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
+    *held = Some((client.clone(), lease));
+    client
+        .put(format!("{PREFIX}{worker}"), worker.as_str(), Some(PutOptions::new().with_lease(lease)))
+        .await?;
+    tracing::info!(%worker, "joined the cluster");
+    let (mut keeper, mut replies) = client.lease_keep_alive(lease).await?;
+    loop {
+        sleep(LEASE / 4).await;
+        keeper.keep_alive().await?;
+        match timeout(LEASE, replies.message()).await.unwrap_or(Ok(None))? {
+            Some(reply) if reply.ttl() > 0 => {}
+            _ => return Err(Error::LeaseKeepAliveError("the lease ran out".into())),
+        }
+    }
+}
+
+/// The workers that etcd last listed. An outage of etcd leaves the list as it was.
+#[derive(Debug)]
+pub struct Membership {
+    view: watch::Receiver<View>,
+    _watcher: AbortOnDropHandle<()>,
+}
+
+#[derive(Debug, Default)]
+struct View {
+    workers: Vec<Url>,
+    fault: Option<String>,
+}
+
+impl Membership {
+    pub fn watch(etcd: Vec<String>) -> Self {
+        let unanswered = format!("etcd at {} has not answered", etcd.join(","));
+        let (sender, view) = watch::channel(View { workers: Vec::new(), fault: Some(unanswered) });
+        let watcher = tokio::spawn(async move {
+            loop {
+                let Err(error) = follow(&etcd, &sender).await;
+                sender.send_modify(|view| report(&etcd, &error, &mut view.fault));
+                sleep(RETRY_DELAY).await;
+            }
+        });
+        Self { view, _watcher: AbortOnDropHandle::new(watcher) }
+    }
+
+    pub fn known(&self) -> Vec<Url> {
+        self.view.borrow().workers.clone()
+    }
+
+    /// At least one worker, or the reason why there is none.
+    pub async fn workers(&self) -> Result<Vec<Url>, String> {
+        let mut view = self.view.clone();
+        drop(timeout(FIRST_WORKER_WAIT, view.wait_for(|view| !view.workers.is_empty())).await);
+        match &*view.borrow() {
+            View { workers, .. } if !workers.is_empty() => Ok(workers.clone()),
+            View { fault: Some(fault), .. } => Err(format!("no workers are known: {fault}")),
+            _ => Err("the cluster has no workers: start one with `weir worker --etcd URL`".into()),
+        }
+    }
+}
+
+async fn follow(etcd: &[String], view: &watch::Sender<View>) -> Result<Infallible, Error> {
+    let mut client = connect(etcd).await?;
+    // The watch begins before the first listing, so no change falls between them.
+    let mut changes = client.watch(PREFIX, Some(WatchOptions::new().with_prefix())).await?;
+    loop {
+        let listing = client.get(PREFIX, Some(GetOptions::new().with_prefix())).await?;
+        let workers: Vec<Url> =
+            listing.kvs().iter().filter_map(|entry| entry.value_str().ok()?.parse().ok()).collect();
+        tracing::info!(workers = workers.len(), "membership");
+        view.send_replace(View { workers, fault: None });
+        if changes.message().await?.is_none_or(|change| change.canceled()) {
+            return Err(Error::WatchError("the watch ended".into()));
+        }
+    }
+}
+
+async fn connect(etcd: &[String]) -> Result<Client, Error> {
+    let options = ConnectOptions::new()
+        .with_connect_timeout(CALL_TIMEOUT)
+        .with_timeout(CALL_TIMEOUT)
+        .with_keep_alive(LEASE, CALL_TIMEOUT);
+    Client::connect(etcd, Some(options)).await
+}
+
+/// Logs a fault once, however often it repeats.
+fn report(etcd: &[String], error: &Error, last: &mut Option<String>) {
+    let cause = match error {
+        Error::GRpcStatus(status) => status.message().to_owned(),
+        other => other.to_string(),
+    };
+    let fault = format!("cannot reach etcd at {}: {cause}", etcd.join(","));
+    if last.as_ref() != Some(&fault) {
+        tracing::error!("{fault}; still trying");
+        *last = Some(fault);
+    }
+}

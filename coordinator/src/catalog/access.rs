@@ -1,0 +1,36 @@
+//! The paths that statements may touch.
+
+use datafusion::common::{Result, plan_err};
+use url::Url;
+use weir_delta::{Add, Location};
+
+/// The permitted folders, unless every path is permitted.
+#[derive(Debug)]
+pub(crate) struct Access(Option<Vec<Location>>);
+
+impl Access {
+    pub(crate) fn new(warehouse: &Location, allowed: Option<Vec<String>>) -> Result<Self> {
+        let roots = allowed.map(|paths| {
+            paths.iter().map(|path| Location::parse(path)).chain([Ok(warehouse.clone())]).collect()
+        });
+        Ok(Self(roots.transpose()?))
+    }
+
+    pub(crate) fn check(&self, url: &Url) -> Result<()> {
+        match &self.0 {
+            Some(roots) if !roots.iter().any(|root| root.contains(url)) => {
+                plan_err!("{url} is outside the warehouse; start the server with --allow-path to permit it")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A table's log may name any path, so its word is not enough.
+    pub(crate) fn check_file(&self, table: &Location, add: &Add) -> Result<()> {
+        if self.0.is_none() {
+            return Ok(());
+        }
+        let vector = add.deletion_vector.as_ref().map(|vector| vector.url(table)).transpose()?.flatten();
+        [table.resolve(&add.path)?].iter().chain(&vector).try_for_each(|url| self.check(url))
+    }
+}

@@ -1,0 +1,111 @@
+//! What the catalog stores: one JSON file for each schema, view and external table.
+//!
+//! `_weir/schemas/SCHEMA.json` and `_weir/names/SCHEMA/NAME.json`, with the names in lower case.
+
+use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
+use object_store::path::Path;
+use object_store::{ObjectStoreExt, PutMode};
+use serde::{Deserialize, Serialize};
+
+use super::Catalog;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) content: Content,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub(crate) enum Content {
+    Schema,
+    View(View),
+    External { location: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct View {
+    pub(crate) sql: String,
+    /// The schema of the tables that `sql` names without one.
+    pub(crate) schema: String,
+    /// Names for the columns, if the view gives its own.
+    pub(crate) columns: Vec<String>,
+    pub(crate) double_quotes_name: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+impl Catalog {
+    /// The record of `name` in `schema`, or without a name that of the schema.
+    pub(super) async fn record(&self, schema: &str, name: Option<&str>) -> Result<Option<Record>> {
+        self.read(&self.path(schema, name)).await
+    }
+
+    /// The records in `schema`, or without one those of the schemas. A damaged one is left out.
+    pub(super) async fn records(&self, schema: Option<&str>) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for file in self.warehouse.store().list_with_delimiter(Some(&self.folder(schema))).await?.objects {
+            match self.read(&file.location).await {
+                Ok(record) => records.extend(record),
+                Err(error) => tracing::warn!(%error, "left out of a listing"),
+            }
+        }
+        Ok(records)
+    }
+
+    /// Stores `record` in `schema`. Returns false if one of its name is there, and is not to be replaced.
+    pub(crate) async fn put(&self, schema: &str, record: Record, replace: bool) -> Result<bool> {
+        let path = self
+            .path(schema, Some(record.name.as_str()).filter(|_| !matches!(record.content, Content::Schema)));
+        let bytes = serde_json::to_vec_pretty(&Versioned { version: FORMAT_VERSION, record });
+        let bytes = bytes.map_err(|error| exec_datafusion_err!("{error}"))?;
+        let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
+        match self.warehouse.store().put_opts(&path, bytes.into(), mode.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            other => Ok(other.map(|_| true)?),
+        }
+    }
+
+    pub(crate) async fn forget(&self, schema: &str, name: Option<&str>) -> Result<()> {
+        match self.warehouse.store().delete(&self.path(schema, name)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    async fn read(&self, path: &Path) -> Result<Option<Record>> {
+        let bytes = match self.warehouse.store().get(path).await {
+            Err(object_store::Error::NotFound { .. }) => return Ok(None),
+            other => other?.bytes().await?,
+        };
+        let damaged = |error| exec_datafusion_err!("the catalog record {path} is damaged: {error}");
+        let Versioned { version, record } =
+            serde_json::from_slice::<Versioned<serde_json::Value>>(&bytes).map_err(damaged)?;
+        if version > FORMAT_VERSION {
+            return not_impl_err!(
+                "the catalog record {path} has format version {version}, from a newer Weir"
+            );
+        }
+        serde_json::from_value(record).map(Some).map_err(damaged)
+    }
+
+    fn folder(&self, schema: Option<&str>) -> Path {
+        let own = self.warehouse.root().clone().join("_weir");
+        match schema {
+            Some(schema) => own.join("names").join(schema.to_lowercase()),
+            None => own.join("schemas"),
+        }
+    }
+
+    fn path(&self, schema: &str, name: Option<&str>) -> Path {
+        self.folder(name.map(|_| schema)).join(format!("{}.json", name.unwrap_or(schema).to_lowercase()))
+    }
+}

@@ -1,0 +1,117 @@
+//! `information_schema` and `system`: tables that are made when they are asked for.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType::{Int32, Utf8};
+use datafusion::common::{Result, plan_err};
+use serde_json::json;
+use weir_delta::Column;
+
+use super::{CATALOG, Entry};
+use crate::answer::Reply;
+use crate::context::Context;
+use crate::sql::TableName;
+
+impl Context {
+    pub(super) async fn system_table(
+        &self,
+        schema: &str,
+        name: &str,
+        depth: usize,
+    ) -> Result<Option<RecordBatch>> {
+        let table = ["table_catalog", "table_schema", "table_name"];
+        let reply = match (schema, name) {
+            ("system", "workers") => {
+                let workers = match &self.coordinator.cluster {
+                    Some(cluster) => cluster.known(),
+                    None => Vec::new(),
+                };
+                Reply::texts(&["url"], workers.iter().map(|url| json!([url.as_str()])))
+            }
+            ("system", "settings") => {
+                Reply::texts(&["name", "value", "meaning"], self.settings.list().map(|row| json!(row)))
+            }
+            ("information_schema", "schemata") => {
+                let schemas = self.coordinator.catalog.schemas().await?;
+                Reply::texts(
+                    &["catalog_name", "schema_name"],
+                    schemas.iter().map(|schema| json!([CATALOG, schema])),
+                )
+            }
+            ("information_schema", "tables") => {
+                let row = |(schema, name, is_view)| {
+                    json!([CATALOG, schema, name, if is_view { "VIEW" } else { "BASE TABLE" }])
+                };
+                Reply::texts(
+                    &[&table[..], &["table_type"]].concat(),
+                    self.all_tables().await?.into_iter().map(row),
+                )
+            }
+            ("information_schema", "views") => {
+                let mut rows = Vec::new();
+                for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| it.2) {
+                    if let Ok(Entry::View(view)) = self.entry(&named(&schema, &name), &schema).await {
+                        rows.push(json!([CATALOG, schema, name, view.sql]));
+                    }
+                }
+                Reply::texts(&[&table[..], &["view_definition"]].concat(), rows)
+            }
+            ("information_schema", "columns") => {
+                let mut rows = Vec::new();
+                // A view over this very table would otherwise be described without end.
+                for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| !it.2 || depth == 0)
+                {
+                    for (at, it) in
+                        self.columns(&named(&schema, &name)).await.unwrap_or_default().iter().enumerate()
+                    {
+                        let nullable = if it.nullable { "YES" } else { "NO" };
+                        rows.push(json!([
+                            CATALOG,
+                            schema,
+                            name,
+                            it.name,
+                            at + 1,
+                            nullable,
+                            it.kind.to_string(),
+                            it.note("comment")
+                        ]));
+                    }
+                }
+                let own = [
+                    ("column_name", Utf8),
+                    ("ordinal_position", Int32),
+                    ("is_nullable", Utf8),
+                    ("data_type", Utf8),
+                    ("comment", Utf8),
+                ];
+                Reply::table(&[&table.map(|name| (name, Utf8))[..], &own].concat(), rows)
+            }
+            ("information_schema", _) => {
+                return plan_err!("information_schema has schemata, tables, views and columns, but no {name}");
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(reply?.rows))
+    }
+
+    /// Every schema and name, with whether it is a view.
+    pub(crate) async fn all_tables(&self) -> Result<Vec<(String, String, bool)>> {
+        let mut all = Vec::new();
+        for schema in self.coordinator.catalog.schemas().await? {
+            let tables = self.coordinator.catalog.tables(&schema).await?;
+            all.extend(tables.into_iter().map(|(name, is_view)| (schema.clone(), name, is_view)));
+        }
+        Ok(all)
+    }
+
+    /// The columns of a table or a view.
+    pub(crate) async fn columns(&self, name: &TableName) -> Result<Vec<Column>> {
+        match self.entry(name, &self.schema).await? {
+            Entry::Table { snapshot, .. } => Ok(snapshot.layout.columns.clone()),
+            Entry::View(view) => crate::write::columns_of(self, &self.view(&view, 1).await?.scan()?),
+        }
+    }
+}
+
+fn named(schema: &str, name: &str) -> TableName {
+    TableName::Named { schema: Some(schema.into()), name: name.into() }
+}

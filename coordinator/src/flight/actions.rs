@@ -1,0 +1,182 @@
+//! `DoAction`: prepared statements, session options and cancellation.
+
+use std::collections::HashMap;
+
+use arrow_flight::sql::{
+    ActionCancelQueryRequest, ActionCancelQueryResult, ActionClosePreparedStatementRequest,
+    ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult, Any, ProstMessageExt,
+};
+use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
+use prost::Message;
+use tonic::Status;
+
+use super::connection::Client;
+use super::service::encoded;
+use super::{invalid, no_transactions};
+use crate::Session;
+use crate::catalog::{CATALOG, DEFAULT_SCHEMA};
+use crate::session::Own;
+
+/// Returns the connection's [`crate::Progress`] as JSON.
+pub const PROGRESS_ACTION: &str = "weir.Progress";
+
+pub(super) const NAMES: [&str; 8] = [
+    "CreatePreparedStatement",
+    "ClosePreparedStatement",
+    "CancelFlightInfo",
+    "CancelQuery",
+    "SetSessionOptions",
+    "GetSessionOptions",
+    "CloseSession",
+    PROGRESS_ACTION,
+];
+
+/// Returns the encoded result, if the action has one. `cancel` says whether it stopped a query from starting.
+pub(super) async fn act(
+    client: &Client,
+    action: Action,
+    cancel: impl Fn(FlightInfo) -> bool,
+) -> Result<Option<Vec<u8>>, Status> {
+    let session = &client.session;
+    let cancelled =
+        |info| i32::from(if cancel(info) { CancelStatus::Cancelled } else { CancelStatus::NotCancellable });
+    Ok(Some(match action.r#type.as_str() {
+        "CreatePreparedStatement" => {
+            let request: ActionCreatePreparedStatementRequest = unpack(&action)?;
+            if request.transaction_id.is_some() {
+                return Err(no_transactions());
+            }
+            let (result, parameters) = session.describe(&request.query).await?;
+            let prepared = ActionCreatePreparedStatementResult {
+                dataset_schema: encoded(&result)?,
+                parameter_schema: encoded(&parameters)?,
+                prepared_statement_handle: client.prepare(&request.query)?,
+            };
+            prepared.as_any().encode_to_vec()
+        }
+        "ClosePreparedStatement" => {
+            client.close(&unpack::<ActionClosePreparedStatementRequest>(&action)?.prepared_statement_handle);
+            return Ok(None);
+        }
+        "CancelFlightInfo" => {
+            let info =
+                CancelFlightInfoRequest::decode(action.body).map_err(invalid)?.info.unwrap_or_default();
+            CancelFlightInfoResult { status: cancelled(info) }.encode_to_vec()
+        }
+        "CancelQuery" => {
+            let info =
+                FlightInfo::decode(unpack::<ActionCancelQueryRequest>(&action)?.info).map_err(invalid)?;
+            ActionCancelQueryResult { result: cancelled(info) }.as_any().encode_to_vec()
+        }
+        "SetSessionOptions" => {
+            let mut errors = HashMap::new();
+            for (name, value) in SessionOptions::decode(action.body).map_err(invalid)?.options {
+                if let Err(code) = set_option(session, &name, value.value.map(Value::into_text)).await {
+                    errors.insert(name, Code { code });
+                }
+            }
+            OptionErrors { errors }.encode_to_vec()
+        }
+        "GetSessionOptions" => {
+            let own = session.own.lock();
+            let settings = own.settings.list().filter_map(|(name, value, _)| Some((name, value?)));
+            let options = settings.chain([("catalog".into(), CATALOG), ("schema".into(), &own.schema)]);
+            let options =
+                options.map(|(name, text)| (name, OptionValue { value: Some(Value::Text(text.into())) }));
+            SessionOptions { options: options.collect() }.encode_to_vec()
+        }
+        "CloseSession" => {
+            *session.own.lock() = Own::new(&session.coordinator);
+            Code { code: CLOSED }.encode_to_vec()
+        }
+        PROGRESS_ACTION => serde_json::to_vec(&session.progress()).map_err(invalid)?,
+        "BeginTransaction" | "EndTransaction" | "BeginSavepoint" | "EndSavepoint" => {
+            return Err(no_transactions());
+        }
+        other => return Err(Status::unimplemented(format!("there is no action {other}"))),
+    }))
+}
+
+fn unpack<T: ProstMessageExt>(action: &Action) -> Result<T, Status> {
+    let any = Any::decode(&*action.body).map_err(invalid)?;
+    any.unpack()
+        .map_err(invalid)?
+        .ok_or_else(|| invalid(format!("{} cannot take {}", action.r#type, any.type_url)))
+}
+
+/// No value resets the option.
+async fn set_option(session: &Session, name: &str, value: Option<String>) -> Result<(), i32> {
+    match name {
+        "catalog" => {
+            value.is_none_or(|it| it.eq_ignore_ascii_case(CATALOG)).then_some(()).ok_or(INVALID_VALUE)
+        }
+        "schema" => {
+            let schema = value.unwrap_or(DEFAULT_SCHEMA.into());
+            session.coordinator.catalog.home(&schema).await.map_err(|_| INVALID_VALUE)?;
+            session.own.lock().schema = schema;
+            Ok(())
+        }
+        _ => {
+            let settings = &mut session.own.lock().settings;
+            settings.show(name).map_err(|_| INVALID_NAME)?;
+            match value {
+                Some(value) => settings.set(name, &value),
+                None => settings.reset(name, &session.coordinator.defaults),
+            }
+            .map_err(|_| INVALID_VALUE)
+        }
+    }
+}
+
+// Flight's messages for session options, which `arrow-flight` lacks.
+
+const INVALID_NAME: i32 = 1;
+const INVALID_VALUE: i32 = 2;
+const CLOSED: i32 = 1;
+
+#[derive(Clone, PartialEq, Message)]
+struct SessionOptions {
+    #[prost(map = "string, message", tag = "1")]
+    options: HashMap<String, OptionValue>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct OptionValue {
+    #[prost(oneof = "Value", tags = "1, 2, 3, 4")]
+    value: Option<Value>,
+}
+
+#[derive(Clone, PartialEq, prost::Oneof)]
+enum Value {
+    #[prost(string, tag = "1")]
+    Text(String),
+    #[prost(bool, tag = "2")]
+    Flag(bool),
+    #[prost(sfixed64, tag = "3")]
+    Whole(i64),
+    #[prost(double, tag = "4")]
+    Real(f64),
+}
+
+impl Value {
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Flag(flag) => flag.to_string(),
+            Self::Whole(number) => number.to_string(),
+            Self::Real(number) => number.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct OptionErrors {
+    #[prost(map = "string, message", tag = "1")]
+    errors: HashMap<String, Code>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Code {
+    #[prost(int32, tag = "1")]
+    code: i32,
+}

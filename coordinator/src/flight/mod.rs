@@ -1,0 +1,45 @@
+//! Arrow Flight SQL.
+//!
+//! Preparing a statement runs nothing. `GetFlightInfo` runs a write, exactly once, and plans a
+//! query. `DoGet` runs that query, or replays the write's result.
+
+mod actions;
+mod connection;
+mod metadata;
+mod put;
+mod service;
+
+use std::sync::Arc;
+
+pub use actions::PROGRESS_ACTION;
+use arrow_flight::flight_service_server::FlightServiceServer;
+use futures::StreamExt;
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::TcpListenerStream;
+use tonic::Status;
+use tonic::transport::Server;
+
+use crate::Coordinator;
+
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+/// Serves clients until `stop` completes and their calls have ended.
+pub async fn serve_flight(
+    coordinator: Arc<Coordinator>,
+    listener: TcpListener,
+    stop: impl Future<Output = ()>,
+) -> Result<(), tonic::transport::Error> {
+    let connections = TcpListenerStream::new(listener)
+        .map(move |socket| connection::Connection::new(socket?, &coordinator));
+    let service =
+        FlightServiceServer::new(service::Service::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    Server::builder().serve_with_incoming_shutdown(service, connections, stop).await
+}
+
+fn invalid(error: impl ToString) -> Status {
+    Status::invalid_argument(error.to_string())
+}
+
+fn no_transactions() -> Status {
+    Status::unimplemented("transactions of several statements are not supported; turn on autocommit")
+}

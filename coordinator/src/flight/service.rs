@@ -1,0 +1,184 @@
+//! The Flight calls, and the tickets that join `GetFlightInfo` to `DoGet`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::writer::IpcWriteOptions;
+use arrow_flight::encode::FlightDataEncoderBuilder;
+use arrow_flight::error::FlightError;
+use arrow_flight::flight_service_server::FlightService;
+use arrow_flight::sql::{Any, Command, ProstMessageExt, TicketStatementQuery};
+use arrow_flight::*;
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::connection::Client;
+use super::{actions, invalid, metadata, no_transactions, put};
+use crate::Answer;
+
+const MAX_TICKETS: u64 = 10_000;
+const TICKET_LIFE: Duration = Duration::from_mins(10);
+
+type Reply<T> = std::result::Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, std::result::Result<T, Status>>;
+
+pub(super) struct Service {
+    tickets: moka::sync::Cache<Bytes, Arc<Pending>>,
+}
+
+enum Pending {
+    Query(Mutex<Option<Answer>>),
+    Done(SchemaRef, Vec<RecordBatch>),
+}
+
+impl Default for Service {
+    fn default() -> Self {
+        let newest_stay = moka::policy::EvictionPolicy::lru();
+        Self {
+            tickets: moka::sync::Cache::builder()
+                .max_capacity(MAX_TICKETS)
+                .eviction_policy(newest_stay)
+                .time_to_live(TICKET_LIFE)
+                .build(),
+        }
+    }
+}
+
+pub(super) fn command_of(bytes: &[u8]) -> std::result::Result<Command, Status> {
+    Command::try_from(
+        Any::decode(bytes).map_err(|error| invalid(format!("not a Flight SQL command: {error}")))?,
+    )
+    .map_err(invalid)
+}
+
+pub(super) fn encoded(schema: &Schema) -> std::result::Result<Bytes, Status> {
+    let IpcMessage(bytes) =
+        SchemaAsIpc::new(schema, &IpcWriteOptions::default()).try_into().map_err(invalid)?;
+    Ok(bytes)
+}
+
+#[tonic::async_trait]
+impl FlightService for Service {
+    type HandshakeStream = Replies<HandshakeResponse>;
+    type ListFlightsStream = Replies<FlightInfo>;
+    type DoGetStream = Replies<FlightData>;
+    type DoPutStream = Replies<PutResult>;
+    type DoActionStream = Replies<arrow_flight::Result>;
+    type ListActionsStream = Replies<ActionType>;
+    type DoExchangeStream = Replies<FlightData>;
+
+    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        let client = Client::of(&request)?;
+        let answer = match command_of(&request.get_ref().cmd)? {
+            Command::CommandStatementQuery(query) if query.transaction_id.is_some() => {
+                return Err(no_transactions());
+            }
+            Command::CommandStatementQuery(query) => client.session.execute(&query.query).await?,
+            Command::CommandPreparedStatementQuery(query) => {
+                let prepared = client.prepared(&query.prepared_statement_handle, None)?;
+                client.session.execute_with(&prepared.sql, &prepared.parameters).await?
+            }
+            other => metadata::answer(&client.session, other).await?,
+        };
+        let schema = answer.schema.clone();
+        let pending = match answer.affected {
+            None => Pending::Query(Mutex::new(Some(answer))),
+            Some(_) => Pending::Done(answer.schema, answer.batches.try_collect().await?),
+        };
+        let handle = Bytes::from(uuid::Uuid::new_v4().to_string());
+        self.tickets.insert(handle.clone(), Arc::new(pending));
+        // The endpoint has no location, since a client may not be able to reach this process by its own address.
+        let ticket = Ticket::new(TicketStatementQuery { statement_handle: handle }.as_any().encode_to_vec());
+        let info = FlightInfo::new().try_with_schema(&schema).map_err(invalid)?.with_ordered(true);
+        Ok(Response::new(
+            info.with_endpoint(FlightEndpoint::new().with_ticket(ticket))
+                .with_descriptor(request.into_inner()),
+        ))
+    }
+
+    async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
+        let spent = || Status::not_found("the ticket has been used or has expired; run the statement again");
+        let Command::TicketStatementQuery(TicketStatementQuery { statement_handle }) =
+            command_of(&request.get_ref().ticket)?
+        else {
+            return Err(spent());
+        };
+        let (schema, batches) = match &*self.tickets.get(&statement_handle).ok_or_else(spent)? {
+            Pending::Done(schema, batches) => (schema.clone(), stream::iter(batches.clone()).map(Ok).boxed()),
+            Pending::Query(answer) => {
+                self.tickets.invalidate(&statement_handle);
+                answer.lock().take().map(|answer| (answer.schema, answer.batches)).ok_or_else(spent)?
+            }
+        };
+        let batches = batches.map_err(|error| FlightError::from(Status::from(error)));
+        Ok(Response::new(
+            FlightDataEncoderBuilder::new().with_schema(schema).build(batches).err_into().boxed(),
+        ))
+    }
+
+    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
+        let client = Client::of(&request)?;
+        let schema = match command_of(&request.get_ref().cmd)? {
+            Command::CommandStatementQuery(query) => client.session.describe(&query.query).await?.0,
+            Command::CommandPreparedStatementQuery(it) => {
+                client.session.describe(&client.prepared(&it.prepared_statement_handle, None)?.sql).await?.0
+            }
+            other => metadata::answer(&client.session, other).await?.schema,
+        };
+        Ok(Response::new(SchemaResult { schema: encoded(&schema)? }))
+    }
+
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
+        let app_metadata = put::put(&*Client::of(&request)?, request.into_inner()).await?.into();
+        Ok(Response::new(stream::iter([Ok(PutResult { app_metadata })]).boxed()))
+    }
+
+    async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
+        let cancel = |info: FlightInfo| {
+            let handles = info.endpoint.iter().filter_map(|endpoint| {
+                match command_of(&endpoint.ticket.as_ref()?.ticket) {
+                    Ok(Command::TicketStatementQuery(ticket)) => Some(ticket.statement_handle),
+                    _ => None,
+                }
+            });
+            handles
+                .filter_map(|handle| self.tickets.remove(&handle))
+                .any(|pending| matches!(*pending, Pending::Query(_)))
+        };
+        let body = actions::act(&*Client::of(&request)?, request.into_inner(), cancel).await?;
+        Ok(Response::new(stream::iter(body.map(|body| Ok(arrow_flight::Result::new(body)))).boxed()))
+    }
+
+    async fn list_actions(&self, _: Request<Empty>) -> Reply<Self::ListActionsStream> {
+        let actions =
+            actions::NAMES.map(|name| Ok(ActionType { r#type: name.into(), description: String::new() }));
+        Ok(Response::new(stream::iter(actions).boxed()))
+    }
+
+    /// There are no credentials to check, but some drivers will not go on without a token.
+    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
+        let mut response = Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed());
+        response
+            .metadata_mut()
+            .insert("authorization", tonic::metadata::MetadataValue::from_static("Bearer anonymous"));
+        Ok(response)
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
+        Ok(Response::new(stream::empty().boxed()))
+    }
+
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Reply<PollInfo> {
+        Err(Status::unimplemented("use GetFlightInfo"))
+    }
+
+    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {
+        Err(Status::unimplemented("Flight SQL has no DoExchange"))
+    }
+}

@@ -1,0 +1,28 @@
+//! The coordinator: sessions, statements, planning, and the Flight SQL service.
+//!
+//! A [`Session`] parses a statement ([`sql`]), finds its tables ([`catalog`]), plans it ([`plan`])
+//! and runs it ([`exchange`]), here or on the workers. [`statements`] has what each kind of
+//! statement does, and [`write`] what they share when they write files.
+
+mod answer;
+mod catalog;
+mod context;
+mod coordinator;
+mod error;
+mod exchange;
+mod flight;
+mod load;
+mod plan;
+mod session;
+mod settings;
+mod sql;
+mod statements;
+mod write;
+
+pub use answer::Answer;
+pub use coordinator::{Config, Coordinator};
+pub use error::Error;
+pub use flight::{PROGRESS_ACTION, serve_flight};
+pub use session::{Progress, Session};
+pub use settings::Settings;
+pub use sql::{is_complete, split_script};

@@ -1,0 +1,264 @@
+//! `read_parquet`, `read_csv` and `read_json`: plain files, folders and globs as tables.
+
+mod csv;
+mod json;
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, ObjectStoreExt};
+use url::Url;
+use weir_delta::{GIB, Location};
+
+use crate::catalog::Relation;
+use crate::context::Context;
+
+/// A text file is held in memory while it is read.
+const MAX_TEXT_BYTES: u64 = 2 * GIB;
+
+type Rows = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// A format of text files.
+trait Format: Debug + Send + Sync + 'static {
+    /// The columns that `text` has.
+    fn infer(&self, text: String) -> Result<Schema>;
+    /// The rows of `text`, with the columns of all the files.
+    fn read(&self, text: String, schema: SchemaRef) -> Result<Rows>;
+}
+
+/// The named arguments of a call.
+struct Options(HashMap<String, String>);
+
+impl Options {
+    fn take(&mut self, names: &[&str]) -> Option<String> {
+        names.iter().find_map(|name| self.0.remove(*name))
+    }
+
+    fn parsed<T: std::str::FromStr>(&mut self, names: &[&str], form: &str) -> Result<Option<T>> {
+        let parse = |text: String| {
+            text.to_lowercase()
+                .parse()
+                .map_err(|_| plan_datafusion_err!("{} must be {form}, not '{text}'", names[0]))
+        };
+        self.take(names).map(parse).transpose()
+    }
+}
+
+pub(crate) async fn read(
+    context: &Context,
+    format: &str,
+    arguments: Vec<(Option<String>, ScalarValue)>,
+) -> Result<Relation> {
+    let mut arguments = arguments.into_iter();
+    let path = match arguments.next() {
+        Some((None, value)) if value.data_type().is_string() && !value.is_null() => value.to_string(),
+        _ => return plan_err!("read_{format} takes a path first, as in read_{format}('/data/*.{format}')"),
+    };
+    let mut options = Options(
+        arguments
+            .map(|(name, value)| (name.unwrap_or_else(|| value.to_string()), value.to_string()))
+            .collect(),
+    );
+    let label = options.take(&["encoding"]).unwrap_or_else(|| "utf-8".into());
+    let encoding = encoding_rs::Encoding::for_label(label.as_bytes())
+        .ok_or_else(|| plan_datafusion_err!("there is no encoding {label}"))?;
+    let (text_format, known): (Option<Arc<dyn Format>>, _) = match format {
+        "csv" => (Some(Arc::new(csv::Csv::new(&mut options, context.zone())?)), csv::OPTIONS),
+        "json" => (Some(Arc::new(json::Json)), "encoding"),
+        "parquet" => (None, "none"),
+        _ => {
+            return plan_err!(
+                "there is no table function read_{format}; there are read_parquet, read_csv and read_json"
+            );
+        }
+    };
+    if let Some(unknown) = options.0.keys().next() {
+        return plan_err!("read_{format} has no option {unknown}; its options are: {known}");
+    }
+    let (folder, files) = list(context, &path).await?;
+    let provider: Arc<dyn TableProvider> = match text_format {
+        None => parquet(context, &folder, &files).await?,
+        Some(format) => {
+            let mut texts = Texts { format, encoding, folder, files, schema: Arc::new(Schema::empty()) };
+            texts.schema = texts.infer().await?;
+            Arc::new(StreamingTable::try_new(texts.schema.clone(), vec![Arc::new(texts)])?)
+        }
+    };
+    Relation::of_provider(provider)
+}
+
+/// The files that `path` names: itself, those that match it, or those under it.
+async fn list(context: &Context, path: &str) -> Result<(Location, Vec<ObjectMeta>)> {
+    let (base, pattern) = match path.find(['*', '?', '[']) {
+        Some(wildcard) => {
+            path[..wildcard].rfind('/').map_or((".", path), |slash| (&path[..=slash], &path[slash + 1..]))
+        }
+        None => (path, ""),
+    };
+    let folder = context.location(base)?;
+    let mut files = match folder.store().head(folder.root()).await {
+        Ok(file) if pattern.is_empty() => vec![file],
+        _ => {
+            if weir_delta::Logs::exists(&folder).await? && pattern.is_empty() {
+                return plan_err!(
+                    "{folder} is a Delta table, whose folder also holds removed files: query delta.`{path}`"
+                );
+            }
+            let glob = glob::Pattern::new(pattern)
+                .map_err(|error| plan_datafusion_err!("{path} is no pattern: {error}"))?;
+            let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+            let mut files: Vec<ObjectMeta> = folder.store().list(Some(folder.root())).try_collect().await?;
+            files.retain(|file| {
+                let relative = file.location.as_ref()[folder.root().as_ref().len()..].trim_start_matches('/');
+                let is_hidden = relative.split('/').any(|part| part.starts_with(['_', '.']));
+                !is_hidden && file.size > 0 && (pattern.is_empty() || glob.matches_with(relative, options))
+            });
+            files
+        }
+    };
+    if files.is_empty() {
+        return plan_err!("there is no file at {path}");
+    }
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    files.iter().try_for_each(|file| context.coordinator.access.check(&url_of(&folder, file)))?;
+    Ok((folder, files))
+}
+
+fn url_of(folder: &Location, file: &ObjectMeta) -> Url {
+    let mut url = folder.url().clone();
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.clear().extend(file.location.as_ref().split('/'));
+    }
+    url
+}
+
+async fn parquet(
+    context: &Context,
+    folder: &Location,
+    files: &[ObjectMeta],
+) -> Result<Arc<dyn TableProvider>> {
+    let mut options = context.state.default_table_options().parquet;
+    options.global.coerce_int96 = Some("us".into());
+    let format = Arc::new(ParquetFormat::new().with_options(options));
+    let schema = format.infer_schema(&context.state, folder.store(), files).await;
+    let schema = schema.map_err(|error| error.context(format!("cannot read Parquet at {folder}")))?;
+    let urls = files
+        .iter()
+        .map(|file| ListingTableUrl::try_new(url_of(folder, file), None))
+        .collect::<Result<_>>()?;
+    let config = ListingTableConfig::new_with_multi_paths(urls)
+        .with_listing_options(ListingOptions::new(format).with_file_extension(""));
+    Ok(Arc::new(ListingTable::try_new(config.with_schema(schema))?))
+}
+
+#[derive(Clone, Debug)]
+struct Texts {
+    format: Arc<dyn Format>,
+    encoding: &'static encoding_rs::Encoding,
+    folder: Location,
+    files: Vec<ObjectMeta>,
+    schema: SchemaRef,
+}
+
+impl Texts {
+    /// The columns of all the files, by name, each with a type that holds every value.
+    async fn infer(&self) -> Result<SchemaRef> {
+        let mut fields: Vec<Field> = Vec::new();
+        for file in &self.files {
+            for field in self.with_text(file, |text| self.format.infer(text)).await?.fields() {
+                match fields
+                    .iter_mut()
+                    .find(|known| known.name().to_lowercase() == field.name().to_lowercase())
+                {
+                    Some(known) => known.set_data_type(wider(known.data_type(), field.data_type())),
+                    None => fields.push(Field::new(field.name(), field.data_type().clone(), true)),
+                }
+            }
+        }
+        fields
+            .iter_mut()
+            .filter(|field| field.data_type().is_null())
+            .for_each(|field| field.set_data_type(DataType::Utf8));
+        if fields.is_empty() {
+            return plan_err!("the files at {} have no columns", self.folder);
+        }
+        Ok(Arc::new(Schema::new(fields)))
+    }
+
+    async fn with_text<T>(&self, file: &ObjectMeta, work: impl FnOnce(String) -> Result<T>) -> Result<T> {
+        let name = url_of(&self.folder, file);
+        if file.size > MAX_TEXT_BYTES {
+            return plan_err!(
+                "{name} is above the limit of {MAX_TEXT_BYTES} bytes for one text file: split it"
+            );
+        }
+        let bytes = self.folder.store().get(&file.location).await?.bytes().await?;
+        let (text, encoding, is_garbled) = self.encoding.decode(&bytes);
+        if is_garbled {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() + 1;
+            return plan_err!(
+                "{name}: line {line} is not {}; set the option encoding, as in encoding => 'windows-1252'",
+                encoding.name()
+            );
+        }
+        work(text.into_owned()).map_err(|error| error.context(name))
+    }
+}
+
+impl PartitionStream for Texts {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let texts = Arc::new(self.clone());
+        let read = move |file: ObjectMeta| {
+            let texts = texts.clone();
+            async move {
+                let rows =
+                    texts.with_text(&file, |text| texts.format.read(text, texts.schema.clone())).await?;
+                let name = url_of(&texts.folder, &file);
+                Result::<_>::Ok(stream::iter(rows).map_err(move |error| error.context(name.clone())))
+            }
+        };
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            stream::iter(self.files.clone()).then(read).try_flatten(),
+        ))
+    }
+}
+
+/// A type for the values of both.
+fn wider(a: &DataType, b: &DataType) -> DataType {
+    use DataType::*;
+    match (a, b) {
+        (kind, Null) | (Null, kind) => kind.clone(),
+        _ if a == b => a.clone(),
+        (Int64 | Float64, Int64 | Float64) => Float64,
+        (Date32, kind @ Timestamp(..)) | (kind @ Timestamp(..), Date32) => kind.clone(),
+        (List(a), List(b)) => DataType::new_list(wider(a.data_type(), b.data_type()), true),
+        (Struct(a), Struct(b)) => {
+            let widened = |it: &Field| {
+                b.find(it.name()).map_or(it.clone(), |(_, other)| {
+                    it.clone().with_data_type(wider(it.data_type(), other.data_type()))
+                })
+            };
+            let others = b.iter().filter(|it| a.find(it.name()).is_none()).map(|it| Field::clone(it));
+            Struct(a.iter().map(|it| widened(it)).chain(others).collect())
+        }
+        _ => Utf8,
+    }
+}

@@ -1,0 +1,186 @@
+//! One client's settings, and the way from its text to an answer.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
+use futures::FutureExt;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use weir_delta::Conflict;
+
+use crate::catalog::{DEFAULT_SCHEMA, View};
+use crate::context::Context;
+use crate::settings::Setting;
+use crate::sql::{Binder, Parsed, Statement, parse, split_script};
+use crate::{Answer, Coordinator, Error, Settings, error, statements};
+
+/// The wait before a statement runs again is random up to this, doubled for each conflict up to the sixth.
+const CONFLICT_DELAY: Duration = Duration::from_millis(20);
+
+pub struct Session {
+    pub(crate) coordinator: Arc<Coordinator>,
+    pub(crate) own: Mutex<Own>,
+    pub(crate) progress: Mutex<Progress>,
+}
+
+/// What `SET`, `USE` and `CREATE TEMPORARY VIEW` change.
+#[derive(Clone)]
+pub(crate) struct Own {
+    pub(crate) settings: Settings,
+    pub(crate) schema: String,
+    pub(crate) temporary_views: Arc<HashMap<String, View>>,
+}
+
+impl Own {
+    pub(crate) fn new(coordinator: &Coordinator) -> Self {
+        Self {
+            settings: coordinator.defaults.clone(),
+            schema: DEFAULT_SCHEMA.into(),
+            temporary_views: Arc::default(),
+        }
+    }
+}
+
+/// How a session's latest statement is getting on, or how it went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub step: String,
+    pub files_read: u64,
+    pub files_skipped: u64,
+    pub bytes_read: u64,
+    /// How often it ran again after a conflict.
+    pub reruns: u64,
+}
+
+impl Session {
+    pub(crate) fn new(coordinator: Arc<Coordinator>) -> Self {
+        Self { own: Mutex::new(Own::new(&coordinator)), coordinator, progress: Mutex::default() }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.progress.lock().clone()
+    }
+
+    /// Runs the statements of `script` in turn, and returns the answer of the last.
+    pub async fn execute(self: &Arc<Self>, script: &str) -> Result<Answer, Error> {
+        self.execute_with(script, &[]).await
+    }
+
+    /// With several rows of `parameters`, a change runs for each and commits once.
+    pub(crate) async fn execute_with(
+        self: &Arc<Self>,
+        script: &str,
+        parameters: &[RecordBatch],
+    ) -> Result<Answer, Error> {
+        let statements = split_script(script)?;
+        let mut answer: Option<Answer> = None;
+        for (line, sql) in &statements {
+            let run = async {
+                if let Some(earlier) = answer.take() {
+                    futures::TryStreamExt::try_for_each(earlier.batches, |_| async { Ok(()) }).await?;
+                }
+                Ok::<_, Error>(guarded(async { self.run(&self.parse(sql)?, parameters).await }).await?)
+            };
+            answer = Some(
+                run.await.map_err(|error| if statements.len() > 1 { error.at_line(*line) } else { error })?,
+            );
+        }
+        Ok(answer.map_or_else(|| plan_err!("there is no statement to run"), Ok)?)
+    }
+
+    /// The schemas of a statement's result and of its parameters. Nothing runs. The result's is
+    /// empty for a statement that clients should send as an update.
+    pub(crate) async fn describe(self: &Arc<Self>, script: &str) -> Result<(SchemaRef, Schema), Error> {
+        let [(_, sql)] = split_script(script)?[..] else {
+            return Ok((Arc::new(Schema::empty()), Schema::empty()));
+        };
+        let describe = async {
+            let parsed = self.parse(sql)?;
+            let context = Context::new(self, Vec::new(), None);
+            let (mut schema, mut kinds) = (Arc::new(Schema::empty()), HashMap::new());
+            if let Statement::Query(query) = &parsed.tree {
+                let typed =
+                    Binder::new(&context, &parsed.spellings).query(*query.clone()).await.and_then(|bound| {
+                        kinds = bound.plan.get_parameter_types()?;
+                        let plan = context.state.analyzer().execute_and_check(
+                            bound.plan,
+                            context.state.config_options(),
+                            |_, _| {},
+                        )?;
+                        Ok(Answer::schema_for(&bound.names, plan.schema().inner()))
+                    });
+                // Some queries cannot be typed until their parameters are.
+                schema = if parsed.parameters > 0 { typed.unwrap_or(schema) } else { typed? };
+            } else if parsed.tree.only_tells() {
+                schema = statements::describe(&context, &parsed).await?;
+            }
+            let names: Vec<_> = (1..=parsed.parameters).map(|number| format!("${number}")).collect();
+            let fields = names
+                .iter()
+                .map(|name| Field::new(name, kinds.remove(name).flatten().unwrap_or(DataType::Utf8), true));
+            Ok((schema, Schema::clone(&Answer::schema_for(&names, &Schema::new(fields.collect::<Vec<_>>())))))
+        };
+        Ok(guarded(describe).await?)
+    }
+
+    fn parse(&self, sql: &str) -> Result<Parsed> {
+        let double_quotes_name = self.own.lock().settings.is_on(Setting::QuotedNames);
+        parse(sql, double_quotes_name)
+    }
+
+    async fn run(self: &Arc<Self>, parsed: &Parsed, parameters: &[RecordBatch]) -> Result<Answer> {
+        let given = parameters.first().map_or(0, RecordBatch::num_columns);
+        if given != parsed.parameters {
+            return plan_err!("the statement has {} parameters, but {given} were bound", parsed.parameters);
+        }
+        *self.progress.lock() = Progress::default();
+        let rows: usize = parameters.iter().map(RecordBatch::num_rows).sum();
+        loop {
+            let result = if given == 0 || rows == 1 {
+                let values = parameter_rows(parameters).next().transpose()?.unwrap_or_default();
+                statements::execute(&Context::new(self, values, None), parsed).await
+            } else {
+                statements::execute_many(self, parsed, parameters).await.map(Answer::from)
+            };
+            let reruns = self.progress.lock().reruns;
+            match result {
+                Err(error)
+                    if error::is::<Conflict>(&error)
+                        && reruns < self.own.lock().settings.amount(Setting::ConflictRetries) =>
+                {
+                    tracing::info!(conflict = %Error::from(error), "running the statement again");
+                    self.progress.lock().reruns += 1;
+                    tokio::time::sleep(
+                        CONFLICT_DELAY.mul_f64(rand::random::<f64>() * f64::from(1 << reruns.min(6))),
+                    )
+                    .await;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+pub(crate) fn parameter_rows(
+    batches: &[RecordBatch],
+) -> impl Iterator<Item = Result<Vec<ScalarValue>>> + Send {
+    fn row((batch, row): (&RecordBatch, usize)) -> Result<Vec<ScalarValue>> {
+        batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row)).collect()
+    }
+    let rows: Vec<_> =
+        batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |at| (batch, at))).collect();
+    rows.into_iter().map(row)
+}
+
+/// A bug in one statement must cost no more than that statement.
+pub(crate) async fn guarded<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|_| internal_err!("the statement panicked; the log has the cause"))
+}

@@ -1,0 +1,233 @@
+//! The statements that define schemas, views and tables.
+
+use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::sql::sqlparser::tokenizer::Token;
+use weir_delta::{Column, Nested, Type, keys};
+
+use super::Reader;
+use crate::sql::statement::*;
+use crate::sql::types::plain_type;
+
+/// Types within one another. The log's JSON cannot be read back from much deeper.
+const MAX_TYPE_NESTING: usize = 32;
+
+impl Reader<'_> {
+    pub(super) fn create(&mut self) -> Result<Statement> {
+        let replaces = self.words("or replace");
+        let is_temporary = self.one_of(&["temporary", "temp"]).is_some();
+        self.words("external");
+        let kind = self.one_of(&["table", "view", "schema", "database"]);
+        let if_exists = match (replaces, self.words("if not exists")) {
+            (true, true) => return plan_err!("OR REPLACE and IF NOT EXISTS exclude each other"),
+            (true, _) => IfExists::Replace,
+            (_, true) => IfExists::Skip,
+            _ => IfExists::Fail,
+        };
+        match kind {
+            Some("view") => {
+                let name = self.table_name()?;
+                let columns = self.optional_list(Self::name)?;
+                self.after("comment", Self::value)?;
+                self.require("as")?;
+                let sql = self.text_of(|reader| Ok(reader.parser.parse_query()?))?;
+                Ok(Statement::CreateView(CreateView { name, if_exists, is_temporary, columns, sql }))
+            }
+            _ if is_temporary => not_impl_err!("temporary tables; use a temporary view"),
+            Some("table") => self.create_table(if_exists),
+            Some(_) => Ok(Statement::CreateSchema {
+                name: self.schema_name()?,
+                if_not_exists: if_exists != IfExists::Fail,
+            }),
+            None => self.expected("TABLE, VIEW or SCHEMA"),
+        }
+    }
+
+    fn create_table(&mut self, if_exists: IfExists) -> Result<Statement> {
+        let mut table = CreateTable::named(self.table_name()?, if_exists);
+        self.optional_list(|reader| {
+            if reader.words("constraint") {
+                let (name, sql) = reader.constraint()?;
+                table.properties.push((format!("{}{name}", keys::CONSTRAINT), sql));
+            } else {
+                table.columns.push(reader.column(0)?);
+            }
+            Ok(())
+        })?;
+        while let Some(clause) =
+            self.one_of(&["using", "partitioned by", "cluster by", "location", "comment", "tblproperties"])
+        {
+            match clause {
+                "using" if self.words("delta") => {}
+                "using" => {
+                    return not_impl_err!("tables USING {}; every table is a Delta table", self.name()?);
+                }
+                "partitioned by" => {
+                    table.partitioned_by = self.list(|reader| reader.partition_column(&mut table.columns))?
+                }
+                "cluster by" => table.cluster_by = self.cluster_by()?,
+                "location" => table.location = Some(self.value()?),
+                "comment" => table.comment = Some(self.value()?),
+                _ => table.properties.extend(self.list(Self::property)?),
+            }
+        }
+        if self.words("as") || self.starts_query() {
+            table.query = Some(self.parser.parse_query()?);
+        }
+        Ok(Statement::CreateTable(Box::new(table)))
+    }
+
+    /// A column's name, or the definition of one more column.
+    fn partition_column(&mut self, columns: &mut Vec<Column>) -> Result<String> {
+        if matches!(self.parser.peek_nth_token_ref(1).token, Token::Comma | Token::RParen) {
+            return self.name();
+        }
+        let column = self.column(0)?;
+        columns.push(column.clone());
+        Ok(column.name)
+    }
+
+    fn cluster_by(&mut self) -> Result<Vec<Vec<String>>> {
+        if self.words("none") { Ok(Vec::new()) } else { self.list(Self::path) }
+    }
+
+    fn property(&mut self) -> Result<(String, String)> {
+        let key = self.key()?;
+        self.take(Token::Eq);
+        Ok((key, self.value()?))
+    }
+
+    fn constraint(&mut self) -> Result<(String, String)> {
+        let name = self.name()?.to_lowercase();
+        self.require("check")?;
+        Ok((name, self.stored_expression()?))
+    }
+
+    /// An expression in brackets, as text that Spark reads too: it quotes names only with backticks.
+    fn stored_expression(&mut self) -> Result<String> {
+        self.bracketed(|reader| {
+            let start = reader.parser.index();
+            let text = reader.text_of(Self::expression)?;
+            let is_quoted = |at| matches!(&reader.parser.token_at(at).token, Token::Word(it) if it.quote_style == Some('"'));
+            if (start..reader.parser.index()).any(is_quoted) {
+                return plan_err!("quote names with backticks in {text}, since other engines read it too");
+            }
+            Ok(text)
+        })
+    }
+
+    fn column(&mut self, depth: usize) -> Result<Column> {
+        let name = self.name()?;
+        self.take(Token::Colon);
+        let mut column =
+            Column { name, kind: self.column_type(depth)?, nullable: true, metadata: Default::default() };
+        while !self.has_spare_angle
+            && let Some(option) =
+                self.one_of(&["not null", "null", "comment", "generated always as", "generated", "default"])
+        {
+            let (key, text) = match option {
+                "not null" | "null" => {
+                    column.nullable = option == "null";
+                    continue;
+                }
+                "comment" => ("comment", self.value()?),
+                "generated always as" if !self.sees("identity") => {
+                    ("delta.generationExpression", self.stored_expression()?)
+                }
+                "default" => return not_impl_err!("default values of columns"),
+                _ => return not_impl_err!("identity columns"),
+            };
+            column.metadata.insert(key.into(), text.into());
+        }
+        Ok(column)
+    }
+
+    fn column_type(&mut self, depth: usize) -> Result<Type> {
+        let Some(kind) = self.one_of(&["struct", "array", "map"]) else {
+            let typed = self.parser.parse_data_type()?;
+            return match plain_type(&typed, "UTC")? {
+                Some(kind) => Ok(Column::new("", &kind)?.kind),
+                None => not_impl_err!("the column type {typed}"),
+            };
+        };
+        if depth == MAX_TYPE_NESTING {
+            return plan_err!("a type may be nested at most {MAX_TYPE_NESTING} deep");
+        }
+        self.parser.expect_token(&Token::Lt)?;
+        let nested = match kind {
+            "struct" => Nested::Struct { fields: self.separated(|reader| reader.column(depth + 1))? },
+            "array" => Nested::Array { element_type: self.column_type(depth + 1)?, contains_null: true },
+            _ => {
+                let key_type = self.column_type(depth + 1)?;
+                self.parser.expect_token(&Token::Comma)?;
+                Nested::Map { key_type, value_type: self.column_type(depth + 1)?, value_contains_null: true }
+            }
+        };
+        if !std::mem::take(&mut self.has_spare_angle) && !self.take(Token::Gt) {
+            self.has_spare_angle = depth > 0 && self.take(Token::ShiftRight);
+            if !self.has_spare_angle {
+                return self.expected(">");
+            }
+        }
+        Ok(Type::Nested(Box::new(nested)))
+    }
+
+    pub(super) fn drop(&mut self) -> Result<Statement> {
+        let kind = self.one_of(&["table", "view", "schema", "database"]);
+        let if_exists = self.words("if exists");
+        match kind {
+            Some(kind @ ("table" | "view")) => {
+                Ok(Statement::Drop { name: self.table_name()?, is_view: kind == "view", if_exists })
+            }
+            Some(_) => {
+                let name = self.schema_name()?;
+                Ok(Statement::DropSchema {
+                    name,
+                    if_exists,
+                    cascade: self.one_of(&["cascade", "restrict"]) == Some("cascade"),
+                })
+            }
+            None => self.expected("TABLE, VIEW or SCHEMA"),
+        }
+    }
+
+    pub(super) fn alter(&mut self) -> Result<Statement> {
+        self.require("table")?;
+        let table = self.table_name()?;
+        let forms = [
+            "set tblproperties",
+            "unset tblproperties",
+            "cluster by",
+            "add constraint",
+            "drop constraint",
+            "add",
+        ];
+        let alteration = match self.one_of(&forms) {
+            Some("set tblproperties") => Alteration::Set(self.list(Self::property)?),
+            Some("unset tblproperties") => {
+                Alteration::Unset { if_exists: self.words("if exists"), keys: self.list(Self::key)? }
+            }
+            Some("cluster by") => Alteration::ClusterBy(self.cluster_by()?),
+            Some("add constraint") => {
+                self.constraint().map(|(name, sql)| Alteration::AddConstraint { name, sql })?
+            }
+            Some("drop constraint") => {
+                Alteration::DropConstraint { if_exists: self.words("if exists"), name: self.name()? }
+            }
+            Some(_) => {
+                self.one_of(&["columns", "column"]);
+                match self.optional_list(|reader| reader.column(0))? {
+                    none if none.is_empty() => {
+                        Alteration::AddColumns(self.separated(|reader| reader.column(0))?)
+                    }
+                    columns => Alteration::AddColumns(columns),
+                }
+            }
+            None => {
+                return self.expected(
+                    "SET or UNSET TBLPROPERTIES, CLUSTER BY, ADD COLUMNS, or ADD or DROP CONSTRAINT",
+                );
+            }
+        };
+        Ok(Statement::Alter { table, alteration })
+    }
+}

@@ -1,0 +1,182 @@
+//! Changes to a query's syntax tree that give it Spark's names and Spark's types of literals.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::*;
+
+use super::Spellings;
+
+/// Parts a generated column name from the number that makes it unique.
+pub(crate) const SERIAL_MARK: char = '\u{1}';
+
+/// Functions whose whole-number arguments decide their result's type, or must be of type `INT`.
+const TYPED_BY_ARGUMENTS: &[&str] = &[
+    "abs",
+    "add_months",
+    "array",
+    "coalesce",
+    "date_add",
+    "date_sub",
+    "greatest",
+    "if",
+    "ifnull",
+    "least",
+    "map",
+    "max",
+    "min",
+    "named_struct",
+    "nullif",
+    "nvl",
+    "pmod",
+    "struct",
+];
+
+pub(super) struct Rewriter<'a> {
+    spellings: &'a Spellings,
+    /// How each alias was typed.
+    pub(super) aliases: HashMap<String, String>,
+    serial: usize,
+}
+
+impl<'a> Rewriter<'a> {
+    pub(super) fn run(tree: &mut impl VisitMut, spellings: &'a Spellings) -> Self {
+        let mut rewriter = Self { spellings, aliases: HashMap::new(), serial: 0 };
+        let ControlFlow::Continue(()) = tree.visit(&mut rewriter);
+        rewriter
+    }
+}
+
+impl VisitorMut for Rewriter<'_> {
+    type Break = Infallible;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        let mut bodies = vec![&mut *query.body];
+        while let Some(body) = bodies.pop() {
+            match body {
+                SetExpr::Values(values) => {
+                    values.rows.iter_mut().flat_map(|row| &mut row.content).for_each(narrow)
+                }
+                SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **left, &mut **right]),
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Names a column without an alias by its text. DataFusion needs the names to differ, and SQL does not.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let mut taken = HashSet::new();
+        for item in &mut select.projection {
+            let (expr, name) = match item {
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    self.aliases.entry(alias.value.clone()).or_insert_with(|| self.spellings.of(alias));
+                    (expr, Some(alias.clone()))
+                }
+                SelectItem::UnnamedExpr(expr) => {
+                    let name = column_name(expr).cloned();
+                    (expr, name)
+                }
+                _ => continue,
+            };
+            let alias = match name {
+                Some(name) if taken.insert(name.value.clone()) => name,
+                other => {
+                    self.serial += 1;
+                    let text = other.map_or_else(|| expr.to_string(), |name| self.spellings.of(&name));
+                    Ident::with_quote('`', format!("{text}{SERIAL_MARK}{}", self.serial))
+                }
+            };
+            narrow(expr);
+            // A field of a struct needs its alias, but a column must stay one, to keep its table's name.
+            let is_column = match expr {
+                Expr::Identifier(name) => *name == alias,
+                Expr::CompoundIdentifier(parts) => parts.len() == 2 && parts[1] == alias,
+                _ => false,
+            };
+            let expr = std::mem::replace(expr, Expr::value(Value::Null));
+            *item = if is_column {
+                SelectItem::UnnamedExpr(expr)
+            } else {
+                SelectItem::ExprWithAlias { expr, alias }
+            };
+        }
+        for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
+            match &join.join_operator {
+                JoinOperator::Semi(on) => join.join_operator = JoinOperator::LeftSemi(on.clone()),
+                JoinOperator::Anti(on) => join.join_operator = JoinOperator::LeftAnti(on.clone()),
+                _ => {}
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        use BinaryOperator::*;
+        match expr {
+            Expr::Value(ValueWithSpan { value: Value::Number(digits, is_long), .. }) => {
+                if digits.contains(['e', 'E']) {
+                    let text = Expr::value(Value::SingleQuotedString(std::mem::take(digits)));
+                    *expr = cast(text, DataType::Double(ExactNumberInfo::None));
+                } else if *is_long {
+                    *expr = cast(
+                        Expr::value(Value::Number(std::mem::take(digits), false)),
+                        DataType::BigInt(None),
+                    );
+                }
+            }
+            Expr::BinaryOp { left, op: Plus | Minus | Multiply | Divide | Modulo, right } => {
+                narrow(left);
+                narrow(right);
+            }
+            Expr::Case { conditions, else_result, .. } => {
+                conditions
+                    .iter_mut()
+                    .map(|it| &mut it.result)
+                    .chain(else_result.as_deref_mut())
+                    .for_each(narrow);
+            }
+            Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
+                if TYPED_BY_ARGUMENTS.contains(&name.to_string().as_str()) =>
+            {
+                for argument in &mut list.args {
+                    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument {
+                        narrow(argument);
+                    }
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// The name that a select item has without an alias, if it is a column or a field of one.
+pub(super) fn column_name(expr: &Expr) -> Option<&Ident> {
+    match expr {
+        Expr::Identifier(name) => Some(name),
+        Expr::CompoundIdentifier(parts) => parts.last(),
+        Expr::Nested(inner) => column_name(inner),
+        _ => None,
+    }
+}
+
+/// Makes a whole number an `INT` if it fits one. DataFusion would make it a `BIGINT`.
+fn narrow(expr: &mut Expr) {
+    fn whole(expr: &Expr) -> Option<i64> {
+        match expr {
+            Expr::Value(ValueWithSpan { value: Value::Number(digits, false), .. }) => digits.parse().ok(),
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => whole(expr).map(|value| -value),
+            Expr::Nested(inner) => whole(inner),
+            _ => None,
+        }
+    }
+    if whole(expr).is_some_and(|value| i32::try_from(value).is_ok()) {
+        *expr = cast(expr.clone(), DataType::Int(None));
+    }
+}
+
+fn cast(expr: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
+}

@@ -1,0 +1,242 @@
+//! The statements that Weir runs. Names in them are as typed, except inside queries and expressions.
+
+use std::fmt;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Query, TableFactor};
+use weir_delta::Column;
+
+use super::Spellings;
+use crate::catalog::CATALOG;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Statement {
+    Query(Box<Query>),
+    Explain {
+        analyze: bool,
+        statement: Box<Statement>,
+    },
+    /// Without a value it shows the setting, and without a name all of them.
+    Set {
+        name: Option<String>,
+        value: Option<String>,
+    },
+    Reset(Option<String>),
+    Use(String),
+    Show(Show),
+    Describe {
+        table: TableName,
+        kind: Description,
+    },
+    CreateSchema {
+        name: String,
+        if_not_exists: bool,
+    },
+    DropSchema {
+        name: String,
+        if_exists: bool,
+        cascade: bool,
+    },
+    CreateView(CreateView),
+    Drop {
+        name: TableName,
+        is_view: bool,
+        if_exists: bool,
+    },
+    CreateTable(Box<CreateTable>),
+    Insert(Box<Insert>),
+    Change(Box<Change>),
+    Alter {
+        table: TableName,
+        alteration: Alteration,
+    },
+    Optimize(Box<Optimize>),
+    Vacuum {
+        table: TableName,
+        hours: Option<f64>,
+        dry_run: bool,
+    },
+}
+
+impl Statement {
+    /// Whether the statement is there for the rows that it returns, though it is no query.
+    pub(crate) fn only_tells(&self) -> bool {
+        matches!(
+            self,
+            Self::Explain { .. } | Self::Show(_) | Self::Describe { .. } | Self::Set { value: None, .. }
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum TableName {
+    Named {
+        schema: Option<String>,
+        name: String,
+    },
+    /// ``delta.`path` ``
+    Path(String),
+}
+
+impl TableName {
+    pub(super) fn of(name: &ObjectName, spellings: &Spellings) -> Result<Self> {
+        let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+        let named = |schema: Option<&Ident>, name| Self::Named {
+            schema: schema.map(|it| spellings.of(it)),
+            name: spellings.of(name),
+        };
+        Ok(match parts[..] {
+            [name] => named(None, name),
+            [format, path] if format.value == "delta" && path.value.contains('/') => {
+                Self::Path(spellings.of(path))
+            }
+            [schema, name] => named(Some(schema), name),
+            [catalog, schema, name] if catalog.value == CATALOG => named(Some(schema), name),
+            _ => return plan_err!("{name} is not in the catalog {CATALOG}, which is the only one"),
+        })
+    }
+
+    /// The name by which a query refers to the table when it has no alias.
+    pub(crate) fn short(&self) -> &str {
+        match self {
+            Self::Named { name, .. } | Self::Path(name) => name,
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Named { schema: Some(schema), name } => write!(f, "{schema}.{name}"),
+            Self::Named { name, .. } => f.write_str(name),
+            Self::Path(path) => write!(f, "delta.`{path}`"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Show {
+    Schemas { pattern: Option<String> },
+    Tables { schema: Option<String>, pattern: Option<String>, only_views: bool },
+    Properties { table: TableName, key: Option<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Description {
+    Columns,
+    Extended,
+    Detail,
+    History { limit: usize },
+}
+
+/// What `CREATE` does when the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum IfExists {
+    Fail,
+    Skip,
+    Replace,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CreateView {
+    pub(crate) name: TableName,
+    pub(crate) if_exists: IfExists,
+    pub(crate) is_temporary: bool,
+    pub(crate) columns: Vec<String>,
+    pub(crate) sql: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CreateTable {
+    pub(crate) name: TableName,
+    pub(crate) if_exists: IfExists,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) partitioned_by: Vec<String>,
+    /// Each as the path of names to a column or a struct field.
+    pub(crate) cluster_by: Vec<Vec<String>>,
+    pub(crate) location: Option<String>,
+    pub(crate) comment: Option<String>,
+    pub(crate) properties: Vec<(String, String)>,
+    pub(crate) query: Option<Box<Query>>,
+}
+
+impl CreateTable {
+    /// The statement without any clause.
+    pub(crate) fn named(name: TableName, if_exists: IfExists) -> Self {
+        Self {
+            name,
+            if_exists,
+            columns: Vec::new(),
+            partitioned_by: Vec::new(),
+            cluster_by: Vec::new(),
+            location: None,
+            comment: None,
+            properties: Vec::new(),
+            query: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Insert {
+    pub(crate) table: TableName,
+    pub(crate) replace: Replace,
+    /// The `PARTITION (..)` clause: columns, and the values of those that have one.
+    pub(crate) partition: Vec<(String, Option<Expr>)>,
+    pub(crate) columns: Vec<String>,
+    pub(crate) by_name: bool,
+    pub(crate) query: Box<Query>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Replace {
+    Nothing,
+    Overwrite,
+    Where(Box<Expr>),
+}
+
+/// `MERGE`, or an `UPDATE`, `DELETE` or `TRUNCATE`, which is one clause without a source.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) operation: &'static str,
+    pub(crate) table: TableName,
+    pub(crate) alias: Ident,
+    /// `USING` and `ON`.
+    pub(crate) source: Option<(TableFactor, Expr)>,
+    pub(crate) matched: Vec<Clause>,
+    pub(crate) not_matched: Vec<Clause>,
+    pub(crate) not_matched_by_source: Vec<Clause>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Clause {
+    pub(crate) condition: Option<Expr>,
+    pub(crate) effect: Effect,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Effect {
+    Delete,
+    /// `UPDATE SET *` or `INSERT *`.
+    Star,
+    /// Columns, or fields within them, and their values. A value without a name goes by its position.
+    Set(Vec<(Vec<String>, Expr)>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Alteration {
+    Set(Vec<(String, String)>),
+    Unset { keys: Vec<String>, if_exists: bool },
+    ClusterBy(Vec<Vec<String>>),
+    AddColumns(Vec<Column>),
+    AddConstraint { name: String, sql: String },
+    DropConstraint { name: String, if_exists: bool },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Optimize {
+    pub(crate) table: TableName,
+    pub(crate) full: bool,
+    pub(crate) predicate: Option<Expr>,
+    pub(crate) zorder_by: Vec<Vec<String>>,
+}

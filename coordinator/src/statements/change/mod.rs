@@ -1,0 +1,216 @@
+//! `MERGE`, `UPDATE` and `DELETE`.
+//!
+//! A first query [`find`]s the rows that each clause changes, reading only the columns that decide
+//! it. Then a query for each clause makes the new [`rows`], and the writer replaces the touched files.
+
+mod find;
+mod rows;
+
+use std::sync::Arc;
+
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::sql::sqlparser::ast::{self, Ident, JoinOperator, TableFactor, TableWithJoins};
+pub(super) use find::find_deleted;
+use weir_delta::{Snapshot, Transaction};
+
+use super::template;
+use crate::answer::Reply;
+use crate::context::Context;
+use crate::plan::DeltaTable;
+use crate::sql::{Binder, Change, Clause, Effect};
+use crate::write::{Edit, Held, Target, Writer, rules_of};
+
+const TARGET: &str = "__weir_target";
+const SOURCE: &str = "__weir_source";
+
+/// Which rows a group of clauses is about.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    /// Target rows with their source rows, or all target rows if there is no source.
+    Matched,
+    OnlyInTarget,
+    OnlyInSource,
+}
+
+struct Changer<'a> {
+    context: &'a Arc<Context>,
+    binder: Binder<'a>,
+    statement: &'a Change,
+    target: &'a Target,
+    source: Option<Source<'a>>,
+}
+
+struct Source<'a> {
+    rows: &'a Held,
+    alias: Ident,
+    on: &'a ast::Expr,
+}
+
+pub(super) async fn change(context: &Arc<Context>, binder: Binder<'_>, statement: &Change) -> Result<Reply> {
+    let (target, base) = Target::open(context, &statement.table).await?;
+    if statement.matched.len() + statement.not_matched_by_source.len() > 0 {
+        target.check_removable()?;
+    }
+    let writer = Writer::new(context, &target, rules_of(context, &target)?)?;
+    let mut changer = Changer { context, binder, statement, target: &target, source: None };
+    let Some((source, on)) = &statement.source else { return changer.run(&base, &writer).await };
+
+    context.announce("reading the source".into());
+    let query =
+        template::select(Vec::new(), TableWithJoins { relation: source.clone(), joins: Vec::new() }, None)?;
+    let rows = writer.hold(changer.binder.clone().query(query).await?).await?;
+    let alias = match source {
+        TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
+            Some(&alias.name)
+        }
+        TableFactor::Table { name, .. } => name.0.last().and_then(|part| part.as_ident()),
+        _ => None,
+    };
+    changer.binder = changer.binder.with(SOURCE, rows.relation.clone());
+    changer.source =
+        Some(Source { rows: &rows, alias: alias.cloned().unwrap_or(template::name(SOURCE)), on });
+    let reply = changer.run(&base, &writer).await;
+    writer.release(&rows).await;
+    reply
+}
+
+impl Changer<'_> {
+    async fn run(&self, base: &Arc<Snapshot>, writer: &Writer<'_>) -> Result<Reply> {
+        let Change { operation, matched, .. } = self.statement;
+        let mut transaction = self.target.transaction(operation)?;
+        let predicate = self
+            .source
+            .as_ref()
+            .map(|source| source.on)
+            .or(matched.first().and_then(|it| it.condition.as_ref()));
+        transaction.parameters.insert(
+            "predicate",
+            serde_json::json!(Vec::from_iter(predicate.map(ToString::to_string))).to_string(),
+        );
+        self.context.announce("finding the rows".into());
+        let edit = match self.plain_delete() {
+            Some(predicate) => {
+                find_deleted(self.context, self.target, base, predicate, &mut transaction).await?
+            }
+            None => self.edit().await?,
+        };
+        let updated = edit.updated.len();
+        let deleted = edit.deleted.len()
+            + edit.dropped.iter().filter_map(|&file| base.files.live_rows(file)).sum::<u64>();
+        self.context.announce("writing files".into());
+        let inserted = writer.apply(base, edit, &mut transaction).await?;
+        self.note_counts(&mut transaction, [updated, deleted, inserted]);
+        self.target.commit(self.context, transaction).await?;
+        let parts =
+            [("num_updated_rows", updated), ("num_deleted_rows", deleted), ("num_inserted_rows", inserted)];
+        Reply::counts(updated + deleted + inserted, if self.source.is_some() { &parts } else { &[] })
+    }
+
+    /// The condition of a `DELETE` without subqueries, which the log may decide for whole files.
+    fn plain_delete(&self) -> Option<datafusion::logical_expr::Expr> {
+        let ([Clause { condition, effect: Effect::Delete }], None) =
+            (&self.statement.matched[..], &self.source)
+        else {
+            return None;
+        };
+        let Some(condition) = condition else { return Some(datafusion::logical_expr::lit(true)) };
+        let schema = self.target.layout.schema(self.context.zone()).ok()?;
+        let schema = DFSchema::try_from_qualified_schema(
+            datafusion::common::TableReference::bare(&*self.statement.alias.value),
+            &schema,
+        )
+        .ok()?;
+        let predicate = datafusion::logical_expr::expr_rewriter::unnormalize_col(
+            self.binder.expression(condition.clone(), &schema).ok()?,
+        );
+        self.context.physical(predicate.clone(), &schema).is_ok().then_some(predicate)
+    }
+
+    async fn edit(&self) -> Result<Edit> {
+        let (mut edit, whole) = (Edit::default(), self.target.scan(self.context)?.with_origins());
+        let sides = [
+            (Side::Matched, &self.statement.matched),
+            (Side::OnlyInTarget, &self.statement.not_matched_by_source),
+        ];
+        // Planned first, so that a mistake in a clause is an error whether or not a row meets it.
+        for (side, clauses) in sides {
+            for at in (0..clauses.len()).filter(|&at| !matches!(clauses[at].effect, Effect::Delete)) {
+                self.new_rows(side, clauses, at, whole.clone()).await?;
+            }
+        }
+        for at in 0..self.statement.not_matched.len() {
+            edit.inserts.push(
+                self.new_rows(Side::OnlyInSource, &self.statement.not_matched, at, whole.clone()).await?,
+            );
+        }
+        for (side, clauses) in
+            sides.into_iter().filter(|(_, clauses)| !clauses.is_empty()).collect::<Vec<_>>()
+        {
+            for (at, marks) in self.find(side, clauses, whole.clone()).await?.into_iter().enumerate() {
+                if matches!(clauses[at].effect, Effect::Delete) {
+                    edit.deleted.add(&marks);
+                } else if marks.len() > 0 {
+                    let marked = whole.clone().picking(marks.picks(weir_proto::file_part::Rows::Only)?);
+                    edit.updates.push(self.new_rows(side, clauses, at, marked).await?);
+                    edit.updated.add(&marks);
+                }
+            }
+        }
+        Ok(edit)
+    }
+
+    /// Plans `SELECT values` over the rows of `side`, with `table` as the target.
+    async fn query(
+        &self,
+        values: Vec<ast::Expr>,
+        side: Option<Side>,
+        table: DeltaTable,
+        condition: Option<ast::Expr>,
+    ) -> Result<datafusion::logical_expr::LogicalPlan> {
+        let target = template::table(TARGET, &self.statement.alias);
+        let from = match self.source.as_ref().zip(side) {
+            None => target,
+            Some((Source { alias, on, .. }, side)) => match (side, template::table(SOURCE, alias)) {
+                (Side::Matched, source) => template::join(target, JoinOperator::Inner, source, on),
+                (Side::OnlyInTarget, source) => template::join(target, JoinOperator::LeftAnti, source, on),
+                (Side::OnlyInSource, source) => template::join(source, JoinOperator::LeftAnti, target, on),
+            },
+        };
+        let query = template::select(template::items(values), from, condition)?;
+        let plan = self.binder.clone().with(TARGET, table.into()).query(query).await?.plan;
+        if self.source.is_some() && plan.inputs().into_iter().any(decides_by_chance) {
+            return plan_err!(
+                "the conditions of a MERGE must be deterministic; compute random values in its source"
+            );
+        }
+        Ok(plan)
+    }
+
+    fn note_counts(&self, transaction: &mut Transaction, counts: [u64; 3]) {
+        match &self.source {
+            Some(source) => {
+                transaction.metrics.extend(
+                    ["numTargetRowsUpdated", "numTargetRowsDeleted", "numTargetRowsInserted"]
+                        .into_iter()
+                        .zip(counts),
+                );
+                transaction.metrics.insert("numSourceRows", source.rows.rows);
+            }
+            None if self.statement.operation == "UPDATE" => {
+                transaction.metrics.extend([("numUpdatedRows", counts[0])])
+            }
+            None => transaction.metrics.extend([("numDeletedRows", counts[1])]),
+        }
+        transaction.metrics.insert("numReruns", self.context.session.progress().reruns);
+    }
+}
+
+/// A `MERGE` tests its conditions more than once, and must get the same answers.
+fn decides_by_chance(plan: &datafusion::logical_expr::LogicalPlan) -> bool {
+    plan.expressions().iter().any(|expr| expr.is_volatile())
+        || plan.inputs().into_iter().any(decides_by_chance)
+}
+
+fn conditions(clauses: &[Clause]) -> Vec<Option<ast::Expr>> {
+    clauses.iter().map(|clause| clause.condition.clone()).collect()
+}

@@ -1,0 +1,296 @@
+//! `CREATE SCHEMA`, `CREATE VIEW` and `CREATE TABLE`.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::Expr;
+use futures::TryStreamExt;
+use itertools::Itertools;
+use serde_json::json;
+use weir_delta::{Action, Column, Layout, Location, Metadata, Snapshot, Test, keys};
+
+use crate::answer::Reply;
+use crate::catalog::{Content, Place, Record, View, check_name, no_table_at};
+use crate::context::Context;
+use crate::settings::Setting;
+use crate::sql::{Binder, Bound, CreateTable, CreateView, IfExists, TableName};
+use crate::write::{Target, assign, columns_of, rows_in, rules_of};
+
+const MAX_TEMPORARY_VIEWS: usize = 10_000;
+
+pub(super) async fn schema(context: &Context, name: &str, if_not_exists: bool) -> Result<Reply> {
+    check_name(name)?;
+    let catalog = &context.coordinator.catalog;
+    let is_taken = ["information_schema", "system"].contains(&&*name.to_lowercase())
+        || catalog.schema_folder(name).await?.is_some();
+    if (is_taken || !catalog.put(name, Record { name: name.into(), content: Content::Schema }, false).await?)
+        && !if_not_exists
+    {
+        return plan_err!("the schema {name} already exists");
+    }
+    Ok(Reply::none())
+}
+
+pub(super) async fn view(context: &Context, statement: &CreateView) -> Result<Reply> {
+    let CreateView { if_exists, is_temporary, columns, sql, .. } = statement;
+    let TableName::Named { schema, name } = &statement.name else {
+        return plan_err!("a view needs a name, not a path");
+    };
+    if !context.parameters.is_empty() {
+        return plan_err!("a view cannot have parameters");
+    }
+    let double_quotes_name = context.settings.is_on(Setting::QuotedNames);
+    let view = View {
+        sql: sql.clone(),
+        schema: context.schema.clone(),
+        columns: columns.clone(),
+        double_quotes_name,
+    };
+    let replaces = *if_exists == IfExists::Replace;
+    let is_stored = if *is_temporary {
+        context.view(&view, 1).await?;
+        let mut own = context.session.own.lock();
+        if own.temporary_views.len() >= MAX_TEMPORARY_VIEWS || schema.is_some() {
+            return plan_err!(
+                "a temporary view has no schema, and a session at most {MAX_TEMPORARY_VIEWS} of them"
+            );
+        }
+        let is_free = replaces || !own.temporary_views.contains_key(&name.to_lowercase());
+        Arc::make_mut(&mut own.temporary_views).extend(is_free.then(|| (name.to_lowercase(), view)));
+        is_free
+    } else {
+        check_name(name)?;
+        // Checked as another session would see it: without this one's temporary views.
+        Context::new(&context.coordinator.session(), Vec::new(), None).view(&view, 1).await?;
+        let (catalog, schema) = (&context.coordinator.catalog, schema.as_ref().unwrap_or(&context.schema));
+        catalog.home(schema).await?;
+        matches!(catalog.place(schema, name).await?, None | Some(Place::View(_)))
+            && catalog
+                .put(schema, Record { name: name.clone(), content: Content::View(view) }, replaces)
+                .await?
+    };
+    if !is_stored && *if_exists != IfExists::Skip {
+        return plan_err!("{name} already exists");
+    }
+    Ok(Reply::none())
+}
+
+/// Takes its rows from `rows` if given, and else from the statement's query.
+pub(super) async fn table(
+    context: &Arc<Context>,
+    binder: Binder<'_>,
+    statement: &CreateTable,
+    rows: Option<Bound>,
+) -> Result<Reply> {
+    let Site { location, is_taken, record } = site(context, statement).await?;
+    let catalog = &context.coordinator.catalog;
+    match statement.if_exists {
+        IfExists::Skip if is_taken => return Ok(Reply::none()),
+        IfExists::Fail if is_taken => return plan_err!("the table {} already exists", statement.name),
+        _ => {}
+    }
+    let base = catalog.logs.latest(&location).await?.map(|snapshot| context.pin(snapshot));
+    let rows = match (rows, &statement.query) {
+        (None, Some(query)) => Some(binder.query(*query.clone()).await?),
+        (rows, _) => rows,
+    };
+    let reply = match &base {
+        Some(existing) if statement.if_exists != IfExists::Replace => {
+            adopt(statement, existing, rows.is_some())?
+        }
+        None if rows.is_none() && statement.columns.is_empty() => {
+            return Err(no_table_at(&location).context("a new table needs columns or a query"));
+        }
+        _ => write(context, statement, &location, base, rows).await?,
+    };
+    if let Some((schema, name)) = record {
+        let record =
+            Record { name: name.clone(), content: Content::External { location: location.to_string() } };
+        if !catalog.put(&schema, record, false).await? && statement.if_exists == IfExists::Fail {
+            return plan_err!("the table {name} already exists");
+        }
+    }
+    Ok(reply)
+}
+
+/// Where a table is to be.
+struct Site {
+    location: Location,
+    is_taken: bool,
+    /// The schema and the name to record it under, if it is a new external table.
+    record: Option<(String, String)>,
+}
+
+async fn site(context: &Context, statement: &CreateTable) -> Result<Site> {
+    let catalog = &context.coordinator.catalog;
+    let given = statement.location.as_deref().map(|path| context.location(path)).transpose()?;
+    let (schema, name) = match &statement.name {
+        TableName::Named { schema, name } => (schema.as_ref().unwrap_or(&context.schema), name),
+        TableName::Path(path) => {
+            let location = context.location(path)?;
+            return Ok(Site { is_taken: weir_delta::Logs::exists(&location).await?, location, record: None });
+        }
+    };
+    let home = catalog.home(schema).await?;
+    match catalog.place(schema, name).await? {
+        Some(Place::View(_)) if statement.if_exists == IfExists::Skip => {
+            Ok(Site { location: home, is_taken: true, record: None })
+        }
+        Some(Place::View(_)) => plan_err!("{name} already exists, as a view"),
+        Some(Place::Managed(location) | Place::External(location)) => {
+            context.coordinator.access.check(location.url())?;
+            if statement.if_exists == IfExists::Replace
+                && given.is_some_and(|given| given.url() != location.url())
+            {
+                return plan_err!(
+                    "the table {name} is at {location}, and cannot be replaced at another location"
+                );
+            }
+            Ok(Site { location, is_taken: true, record: None })
+        }
+        None => {
+            check_name(name)?;
+            let own = home.child(name)?;
+            context.coordinator.access.check(own.url())?;
+            if let Some(given) = given
+                .as_ref()
+                .filter(|given| catalog.warehouse().url() == given.url() || given.url() == home.url())
+            {
+                return plan_err!("{given} is the folder of a schema, and cannot be that of a table");
+            }
+            let record = given
+                .as_ref()
+                .filter(|given| given.url() != own.url())
+                .map(|_| (schema.clone(), name.clone()));
+            Ok(Site { location: given.unwrap_or(own), is_taken: false, record })
+        }
+    }
+}
+
+/// Gives a name to a table that is already at the statement's `LOCATION`.
+fn adopt(statement: &CreateTable, existing: &Snapshot, has_rows: bool) -> Result<Reply> {
+    let shape = |columns: &[Column]| {
+        columns.iter().map(|it| (it.name.to_lowercase(), it.kind.to_string().to_lowercase())).collect_vec()
+    };
+    let lower = |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect_vec();
+    let is_same = (statement.columns.is_empty()
+        || shape(&statement.columns) == shape(&existing.layout.columns))
+        && (statement.partitioned_by.is_empty()
+            || lower(&statement.partitioned_by) == lower(&existing.metadata.partition_columns))
+        && statement
+            .properties
+            .iter()
+            .all(|(key, value)| existing.metadata.configuration.get(key) == Some(value));
+    if has_rows || !is_same || statement.location.is_none() {
+        return plan_err!(
+            "a Delta table already exists at {}, and differs from this one; use CREATE OR REPLACE",
+            existing.location
+        );
+    }
+    Ok(Reply::none())
+}
+
+async fn write(
+    context: &Arc<Context>,
+    statement: &CreateTable,
+    location: &Location,
+    base: Option<Arc<Snapshot>>,
+    rows: Option<Bound>,
+) -> Result<Reply> {
+    let name = statement.name.to_string();
+    let mut metadata = Metadata { description: statement.comment.clone(), ..Metadata::default() };
+    match &base {
+        Some(base) => {
+            Target::of(&name, base)?.check_removable()?;
+            metadata.id = base.metadata.id.clone();
+            // Column ids are never used twice, and commit times must not go back to those of files.
+            let lasts = |key: &str| {
+                key == keys::MAX_COLUMN_ID
+                    || key == keys::COLUMN_MAPPING
+                    || key.to_lowercase().contains("incommittimestamp")
+            };
+            base.metadata
+                .configuration
+                .iter()
+                .filter(|it| lasts(it.0))
+                .for_each(|(key, value)| metadata.configuration.insert(key, value.into()));
+        }
+        None => check_unused(location).await?,
+    }
+    for (key, value) in &statement.properties {
+        match key.starts_with(keys::CONSTRAINT) {
+            true => metadata.configuration.insert(key, value.clone()),
+            false => metadata.configuration.set(key, value)?,
+        }
+    }
+    let columns = match &rows {
+        Some(rows) if statement.columns.is_empty() => columns_of(context, rows)?,
+        Some(rows) if rows.names.len() != statement.columns.len() => {
+            return plan_err!(
+                "the table has {} columns, but the query gives {}",
+                statement.columns.len(),
+                rows.names.len()
+            );
+        }
+        _ => statement.columns.clone(),
+    };
+    Layout::store(columns, &mut metadata)?;
+    let layout = Layout::of(&metadata)?;
+    let own_name = |name: &String| {
+        layout.find(name).map(|at| layout.columns[at].name.clone()).map_err(|it| it.context("PARTITIONED BY"))
+    };
+    metadata.partition_columns = statement.partitioned_by.iter().map(own_name).try_collect()?;
+    let mut target = Target::define(&name, location, base.clone(), metadata, &statement.cluster_by)?;
+    let rules = rules_of(context, &target)?;
+
+    let mut added = Vec::new();
+    if let Some(rows) = &rows {
+        let values =
+            rows.plan.schema().columns().into_iter().map(|column| Some(Expr::Column(column))).collect();
+        let plan = assign(context, &target.layout, &rows.plan, values, Vec::new())?;
+        added = super::insert::fill(context, &mut target, &plan, rules).await?;
+    }
+    let operation = match (statement.if_exists == IfExists::Replace, rows.is_some()) {
+        (false, false) => "CREATE TABLE",
+        (false, true) => "CREATE TABLE AS SELECT",
+        (true, false) => "CREATE OR REPLACE TABLE",
+        (true, true) => "CREATE OR REPLACE TABLE AS SELECT",
+    };
+    let mut transaction = target.transaction(operation)?;
+    let count = rows_in(&added);
+    transaction.parameters.insert("partitionBy", json!(target.metadata.partition_columns).to_string());
+    transaction.parameters.insert(
+        "clusterBy",
+        json!(target.cluster_by().iter().map(|path| path.join(".")).collect_vec()).to_string(),
+    );
+    transaction.metrics.extend([
+        ("numFiles", added.len() as u64),
+        ("numOutputRows", count),
+        ("numOutputBytes", added.iter().map(|it| it.size).sum()),
+    ]);
+    if let Some(base) = &base {
+        if !transaction.actions.iter().any(|action| matches!(action, Action::Metadata(_))) {
+            transaction.actions.push(Action::Metadata(target.metadata.clone()));
+        }
+        transaction.reads.push(Test::ALWAYS);
+        for file in 0..base.files.len() {
+            transaction.actions.push(base.files.add_without_stats(file)?.removal(true));
+        }
+    }
+    transaction.actions.extend(added.into_iter().map(Action::Add));
+    target.commit(context, transaction).await?;
+    if rows.is_some() { Reply::counts(count, &[("num_inserted_rows", count)]) } else { Ok(Reply::none()) }
+}
+
+/// `DROP TABLE` and `VACUUM` delete what is in a table's folder, so it must hold nothing of value.
+async fn check_unused(location: &Location) -> Result<()> {
+    let is_foreign = |name: &str| !name.starts_with('.') && !name.ends_with(".weir.parquet");
+    let mut files = location.store().list(Some(location.root()));
+    while let Some(file) = files.try_next().await? {
+        // A log that has just appeared is another statement's, and the commit will meet it.
+        if file.location.filename().is_some_and(is_foreign) && !weir_delta::Logs::exists(location).await? {
+            return plan_err!("{location} is not empty and is not a Delta table: it holds {}", file.location);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! `DROP TABLE`, `DROP VIEW` and `DROP SCHEMA`.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, plan_err};
+use futures::TryStreamExt;
+use weir_delta::{Location, delete_files};
+
+use crate::answer::Reply;
+use crate::catalog::{DEFAULT_SCHEMA, Place};
+use crate::context::Context;
+use crate::sql::TableName;
+
+pub(super) async fn relation(
+    context: &Context,
+    name: &TableName,
+    is_view: bool,
+    if_exists: bool,
+) -> Result<Reply> {
+    let TableName::Named { schema, name } = name else {
+        return plan_err!("only a table with a name can be dropped");
+    };
+    if schema.is_none()
+        && Arc::make_mut(&mut context.session.own.lock().temporary_views)
+            .remove(&name.to_lowercase())
+            .is_some()
+    {
+        return Ok(Reply::none());
+    }
+    let (catalog, schema) = (&context.coordinator.catalog, schema.as_ref().unwrap_or(&context.schema));
+    match (catalog.place(schema, name).await?, is_view) {
+        (None, _) if if_exists => {}
+        (None, _) => {
+            return plan_err!(
+                "the {} {name} was not found in the schema {schema}",
+                if is_view { "view" } else { "table" }
+            );
+        }
+        (Some(Place::View(_)), true) | (Some(Place::External(_)), false) => {
+            catalog.forget(schema, Some(name)).await?
+        }
+        (Some(Place::Managed(location)), false) => {
+            if let Some(other) = catalog.external_within(&location).await? {
+                return plan_err!(
+                    "{name} cannot be dropped: its folder holds the data of the external table {other}"
+                );
+            }
+            delete_table(&location).await?;
+        }
+        (Some(_), true) => return plan_err!("{name} is a table: use DROP TABLE"),
+        (Some(_), false) => return plan_err!("{name} is a view: use DROP VIEW"),
+    }
+    Ok(Reply::none())
+}
+
+pub(super) async fn schema(context: &Context, name: &str, if_exists: bool, cascade: bool) -> Result<Reply> {
+    let catalog = &context.coordinator.catalog;
+    if name.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
+        return plan_err!("the schema {DEFAULT_SCHEMA} cannot be dropped");
+    }
+    if if_exists && catalog.schema_folder(name).await?.is_none() {
+        return Ok(Reply::none());
+    }
+    let (home, tables) = (catalog.home(name).await?, catalog.tables(name).await?);
+    if let Some((table, _)) = tables.first().filter(|_| !cascade) {
+        return plan_err!(
+            "the schema {name} still holds {table}; add CASCADE to drop its tables and views too"
+        );
+    }
+    for (table, is_view) in tables {
+        relation(context, &TableName::Named { schema: Some(name.into()), name: table }, is_view, true)
+            .await?;
+    }
+    catalog.forget(name, None).await?;
+    // The folder stays if it holds anything that is no table.
+    home.local_path().map(std::fs::remove_dir);
+    Ok(Reply::none())
+}
+
+/// A deletion that is cut short must not leave an earlier version of the table looking whole.
+async fn delete_table(location: &Location) -> Result<()> {
+    let Some(folder) = location.local_path() else {
+        let files = location.store().list(Some(location.root())).map_ok(|file| file.location);
+        let (mut log, data): (Vec<_>, Vec<_>) = files
+            .try_collect::<Vec<_>>()
+            .await?
+            .into_iter()
+            .partition(|it| it.as_ref().contains("/_delta_log/"));
+        log.sort();
+        delete_files(location, log).await?;
+        return delete_files(location, data).await;
+    };
+    let folder = folder.components().as_path().to_owned();
+    let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
+    let failed = |error| exec_datafusion_err!("cannot delete {location}: {error}");
+    tokio::fs::rename(&folder, &hidden).await.map_err(failed)?;
+    tokio::fs::remove_dir_all(&hidden).await.map_err(failed)
+}

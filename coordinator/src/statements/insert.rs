@@ -1,0 +1,213 @@
+//! `INSERT`, in the forms that add rows and those that replace some.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, ident, lit};
+use datafusion::sql::sqlparser::ast;
+use itertools::Itertools;
+use serde_json::json;
+use weir_delta::{Action, Add, Snapshot, Test};
+
+use super::change::find_deleted;
+use crate::answer::Reply;
+use crate::context::Context;
+use crate::plan::Estimator;
+use crate::settings::Setting;
+use crate::sql::{Binder, Bound, Insert, Replace};
+use crate::write::{Edit, Rule, Target, Writer, assign, partition_of, rows_in, rules_of};
+
+/// What a value is taken to need on disk, to guess the size of a table that is not written yet.
+const VALUE_BYTES: f64 = 4.0;
+
+pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement: &Insert) -> Result<Reply> {
+    let (mut target, base) = Target::open(context, &statement.table).await?;
+    let schema = DFSchema::try_from(target.layout.schema(context.zone())?)?;
+    let mut values: Vec<Option<Expr>> = vec![None; schema.fields().len()];
+    let mut within = Vec::new();
+    for (name, value) in &statement.partition {
+        let at = target.layout.find(name)?;
+        if !target.layout.partitions.contains(&at) {
+            return plan_err!("{name} is not a partition column of {}", target.name);
+        }
+        if let Some(value) = value {
+            let value = binder.constant(value.clone(), Some(schema.field(at).data_type()))?;
+            within.push(binary_expr(
+                ident(schema.field(at).name()),
+                Operator::IsNotDistinctFrom,
+                lit(value.clone()),
+            ));
+            values[at] = Some(lit(value));
+        }
+    }
+    let rows = source(binder.clone(), statement, &target, &schema, &mut values).await?;
+    let plan = assign(context, &target.layout, &rows.plan, values, Vec::new())?;
+    let mut rules = rules_of(context, &target)?;
+
+    let is_dynamic =
+        context.settings.text(Setting::OverwriteMode) == "dynamic" && !target.layout.partitions.is_empty();
+    let replaced = match &statement.replace {
+        Replace::Nothing => None,
+        Replace::Overwrite => Some(within.into_iter().reduce(Expr::and).unwrap_or(lit(true))),
+        Replace::Where(predicate) => {
+            let holds = binder.expression(*predicate.clone(), &schema)?;
+            rules.push(Rule { holds: holds.clone(), name: format!("REPLACE WHERE {predicate}") });
+            Some(holds)
+        }
+    };
+    replaced.iter().try_for_each(|_| target.check_removable())?;
+
+    let (mut transaction, added) = match replaced {
+        None => (target.transaction("WRITE")?, Writer::new(context, &target, rules)?.insert(&plan).await?),
+        Some(_) if is_dynamic && matches!(statement.replace, Replace::Overwrite) => {
+            let added = Writer::new(context, &target, rules)?.insert(&plan).await?;
+            let mut transaction = target.transaction("WRITE")?;
+            let (files, test) = same_partitions(context, &base, &added, &schema)?;
+            transaction.reads.push(test);
+            transaction.actions.extend(removals(&base, files)?);
+            (transaction, added)
+        }
+        Some(everything) if everything == lit(true) => {
+            let added = fill(context, &mut target, &plan, rules).await?;
+            let mut transaction = target.transaction("WRITE")?;
+            transaction.reads.push(Test::ALWAYS);
+            transaction.actions.extend(removals(&base, 0..base.files.len())?);
+            (transaction, added)
+        }
+        Some(predicate) => {
+            let mut transaction = target.transaction("WRITE")?;
+            transaction
+                .parameters
+                .extend([("mode", "Overwrite".into()), ("predicate", predicate.to_string())]);
+            let edit = Edit {
+                inserts: vec![plan],
+                ..find_deleted(context, &target, &base, predicate, &mut transaction).await?
+            };
+            let count = Writer::new(context, &target, rules)?.apply(&base, edit, &mut transaction).await?;
+            transaction.metrics.insert("numOutputRows", count);
+            target.commit(context, transaction).await?;
+            return Reply::counts(count, &[("num_inserted_rows", count)]);
+        }
+    };
+    let count = rows_in(&added);
+    let mode = if matches!(statement.replace, Replace::Nothing) { "Append" } else { "Overwrite" };
+    transaction.parameters.extend([
+        ("mode", mode.into()),
+        ("partitionBy", json!(target.metadata.partition_columns).to_string()),
+    ]);
+    transaction.metrics.extend([
+        ("numFiles", added.len() as u64),
+        ("numOutputRows", count),
+        ("numOutputBytes", added.iter().map(|it| it.size).sum()),
+    ]);
+    transaction.actions.extend(added.into_iter().map(Action::Add));
+    target.commit(context, transaction).await?;
+    Reply::counts(count, &[("num_inserted_rows", count)])
+}
+
+/// Writes all the rows that a table will have, and evaluates its adaptive target.
+pub(super) async fn fill(
+    context: &Arc<Context>,
+    target: &mut Target,
+    plan: &LogicalPlan,
+    rules: Vec<Rule>,
+) -> Result<Vec<Add>> {
+    if !context.settings.is_on(Setting::Adaptive) {
+        return Writer::new(context, target, rules)?.insert(plan).await;
+    }
+    let (optimized, mut guess) = (context.optimize(plan)?, target.clone());
+    let values =
+        Estimator::new(&optimized, &context.state)?.rows(&optimized) * target.layout.columns.len() as f64;
+    guess.adapt(&context.settings, (values * VALUE_BYTES) as u64)?;
+    let added = Writer::new(context, &guess, rules)?.insert(plan).await?;
+    target.adapt(&context.settings, added.iter().map(|add| add.size).sum())?;
+    Ok(added)
+}
+
+/// Plans the statement's query, and puts its columns among the `values` of the table's.
+async fn source(
+    mut binder: Binder<'_>,
+    statement: &Insert,
+    target: &Target,
+    schema: &DFSchema,
+    values: &mut [Option<Expr>],
+) -> Result<Bound> {
+    let find_all =
+        |names: &[String]| names.iter().map(|name| target.layout.find(name)).collect::<Result<Vec<_>>>();
+    let open = values.iter().positions(Option::is_none).collect_vec();
+    let plain = open
+        .iter()
+        .copied()
+        .filter(|&at| target.layout.columns[at].note("delta.generationExpression").is_none())
+        .collect_vec();
+    let by_position = |width: usize| match find_all(&statement.columns)? {
+        named if !named.is_empty() => Result::<_>::Ok(named),
+        _ => Ok(if width == plain.len() { plain.clone() } else { open.clone() }),
+    };
+    let mismatch = |wanted: usize, given: usize| {
+        plan_err!("the insert into {} needs {wanted} values in each row, but has {given}", target.name)
+    };
+
+    let mut query = statement.query.clone();
+    if let ast::SetExpr::Values(list) = &mut *query.body
+        && !statement.by_name
+    {
+        let positions = by_position(list.rows.first().map_or(0, |row| row.content.len()))?;
+        if let Some(row) = list.rows.iter().find(|row| row.content.len() != positions.len()) {
+            return mismatch(positions.len(), row.content.len());
+        }
+        let is_default = |value: &&mut ast::Expr| matches!(value, ast::Expr::Identifier(it) if it.value == "default" && it.quote_style.is_none());
+        list.rows
+            .iter_mut()
+            .flat_map(|row| &mut row.content)
+            .filter(is_default)
+            .for_each(|value| *value = ast::Expr::value(ast::Value::Null));
+        let fields = positions
+            .iter()
+            .enumerate()
+            .map(|(at, &column)| Field::new(at.to_string(), schema.field(column).data_type().clone(), true));
+        binder = binder.with_values_schema(Arc::new(Schema::new(fields.collect_vec()).try_into()?));
+    }
+    let rows = binder.query(*query).await?;
+    let positions = if statement.by_name { find_all(&rows.names)? } else { by_position(rows.names.len())? };
+    if positions.len() != rows.names.len() {
+        return mismatch(positions.len(), rows.names.len());
+    }
+    for (at, column) in positions.into_iter().zip(rows.plan.schema().columns()) {
+        if values[at].replace(Expr::Column(column)).is_some() {
+            return plan_err!("the column {} is given twice", target.layout.columns[at].name);
+        }
+    }
+    Ok(rows)
+}
+
+fn removals(base: &Snapshot, files: impl IntoIterator<Item = usize>) -> Result<Vec<Action>> {
+    files.into_iter().map(|file| Ok(base.files.add_without_stats(file)?.removal(true))).collect()
+}
+
+/// The files of `base` in the partitions of `added`, and a test that passes every file of those partitions.
+fn same_partitions(
+    context: &Context,
+    base: &Snapshot,
+    added: &[Add],
+    schema: &DFSchema,
+) -> Result<(Vec<usize>, Test)> {
+    let new = Snapshot::unlogged(&base.location, &base.layout, added)?;
+    let partitions: HashSet<Vec<ScalarValue>> =
+        (0..added.len()).map(|file| partition_of(&new, file)).collect();
+    let is_in = |values: &Vec<ScalarValue>| {
+        let equal = |(&at, value): (&usize, &ScalarValue)| {
+            let same = binary_expr(
+                ident(schema.field(at).name()),
+                Operator::IsNotDistinctFrom,
+                lit(value.cast_to(schema.field(at).data_type())?),
+            );
+            Ok(Test::may_hold(&context.physical(same, schema)?, schema.inner()))
+        };
+        base.layout.partitions.iter().zip(values).map(equal).collect::<Result<_>>().map(Test::All)
+    };
+    let test = Test::Any(partitions.iter().map(is_in).try_collect()?);
+    Ok(((0..base.files.len()).filter(|&file| partitions.contains(&partition_of(base, file))).collect(), test))
+}

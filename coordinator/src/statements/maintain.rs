@@ -1,0 +1,182 @@
+//! `OPTIMIZE` and `VACUUM`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::{DFSchema, Result, plan_err};
+use itertools::Itertools;
+use serde_json::json;
+use weir_delta::{Ranges, Snapshot, Test, delete_files, keys, unreferenced_files};
+
+use crate::answer::Reply;
+use crate::catalog::no_table_at;
+use crate::context::Context;
+use crate::settings::Setting;
+use crate::sql::{Binder, Optimize, TableName};
+use crate::write::{Goal, Summary, Target, commit_now};
+
+/// A run in several batches may leave a small file in each, which a further round joins.
+const MAX_ROUNDS: usize = 3;
+
+pub(super) async fn optimize(
+    context: &Arc<Context>,
+    binder: Binder<'_>,
+    statement: &Optimize,
+) -> Result<Reply> {
+    let (mut target, mut snapshot) = Target::open(context, &statement.table).await?;
+    if !target.clustering.is_empty() && !statement.zorder_by.is_empty() {
+        return plan_err!(
+            "{} is clustered, so it takes no ZORDER BY; use ALTER TABLE .. CLUSTER BY",
+            target.name
+        );
+    }
+    let zorder_by = target.ordering_columns("ZORDER BY", &statement.zorder_by)?;
+    let test = partition_test(context, &binder, statement, &snapshot)?;
+    let is_adaptive = context.settings.is_on(Setting::Adaptive)
+        || target.metadata.configuration.get(keys::ADAPTIVE_TARGET).is_some();
+    if is_adaptive && target.adapt(&context.settings, snapshot.files.bytes())? {
+        commit_now(target.transaction("SET TBLPROPERTIES")?).await?;
+        (target, snapshot) = reopen(context, &target).await?;
+    }
+    let names =
+        |paths: &[Vec<String>]| json!(paths.iter().map(|path| path.join(".")).collect_vec()).to_string();
+    let mut goal = Goal {
+        sizes: target.sizes(&context.settings, Setting::OptimizeTarget, Some(Setting::OptimizeMinimum))?,
+        cluster_by: [zorder_by, target.clustering.clone()].concat(),
+        is_full: statement.full,
+        is_auto: false,
+        parameters: [
+            (
+                "predicate",
+                json!(statement.predicate.iter().map(ToString::to_string).collect_vec()).to_string(),
+            ),
+            ("zOrderBy", names(&statement.zorder_by)),
+            ("clusterBy", names(&target.cluster_by())),
+        ]
+        .into(),
+    };
+    let chosen = |snapshot: &Snapshot| test.run(&*snapshot.files).set_indices().collect_vec();
+    let considered = chosen(&snapshot).len();
+    let mut summary = goal.compact(context, &target, &snapshot, chosen(&snapshot)).await?;
+    let (skipped, mut batches) = (considered - summary.removed.len(), summary.batches);
+    goal.is_full = false;
+    for _ in 1..MAX_ROUNDS {
+        if batches < 2 {
+            break;
+        }
+        (target, snapshot) = reopen(context, &target).await?;
+        let more = goal.compact(context, &target, &snapshot, chosen(&snapshot)).await?;
+        batches = more.batches;
+        summary.added.extend(more.added);
+        summary.removed.extend(more.removed);
+        summary.bins += more.bins;
+        summary.batches += more.batches;
+    }
+    metrics(&target, &summary, considered, skipped)
+}
+
+async fn reopen(context: &Context, target: &Target) -> Result<(Target, Arc<Snapshot>)> {
+    let snapshot = context
+        .coordinator
+        .catalog
+        .logs
+        .latest(&target.location)
+        .await?
+        .ok_or_else(|| no_table_at(&target.location))?;
+    Ok((Target::of(&target.name, &snapshot)?, snapshot))
+}
+
+fn partition_test(
+    context: &Context,
+    binder: &Binder,
+    statement: &Optimize,
+    snapshot: &Snapshot,
+) -> Result<Test> {
+    let Some(predicate) = &statement.predicate else { return Ok(Test::ALWAYS) };
+    let schema = DFSchema::try_from(snapshot.layout.schema(context.zone())?)?;
+    let predicate = binder.expression(predicate.clone(), &schema)?;
+    for column in predicate.column_refs() {
+        if snapshot.files.constant(snapshot.layout.find(&column.name)?).is_none() {
+            return plan_err!(
+                "the WHERE of OPTIMIZE takes only partition columns, and {} is not one",
+                column.name
+            );
+        }
+    }
+    Ok(Test::may_hold(&context.physical(predicate, &schema)?, schema.inner()))
+}
+
+fn metrics(target: &Target, summary: &Summary, considered: usize, skipped: usize) -> Result<Reply> {
+    let count = |name: &str| Field::new(name, DataType::Int64, true);
+    let sizes = |name: &str| {
+        let fields = vec![
+            count("min"),
+            count("max"),
+            Field::new("avg", DataType::Float64, true),
+            count("totalFiles"),
+            count("totalSize"),
+        ];
+        Field::new_struct(name, fields, true)
+    };
+    let describe = |sizes: &[u64]| {
+        let total: u64 = sizes.iter().sum();
+        let average = total as f64 / sizes.len().max(1) as f64;
+        json!({"min": sizes.iter().min(), "max": sizes.iter().max(), "avg": average, "totalFiles": sizes.len(), "totalSize": total})
+    };
+    let (fields, values): (Vec<_>, Vec<_>) = [
+        (count("numFilesAdded"), json!(summary.added.len())),
+        (count("numFilesRemoved"), json!(summary.removed.len())),
+        (sizes("filesAdded"), describe(&summary.added)),
+        (sizes("filesRemoved"), describe(&summary.removed)),
+        (count("partitionsOptimized"), json!(summary.partitions)),
+        (count("numBins"), json!(summary.bins)),
+        (count("numBatches"), json!(summary.batches)),
+        (count("totalConsideredFiles"), json!(considered)),
+        (count("totalFilesSkipped"), json!(skipped)),
+    ]
+    .into_iter()
+    .unzip();
+    let values = serde_json::Value::from_iter(fields.iter().map(Field::name).zip(values));
+    Reply::table(
+        &[("path", DataType::Utf8), ("metrics", DataType::Struct(fields.into()))],
+        [json!([target.location.to_string(), values])],
+    )
+}
+
+pub(super) async fn vacuum(
+    context: &Arc<Context>,
+    name: &TableName,
+    hours: Option<f64>,
+    dry_run: bool,
+) -> Result<Reply> {
+    let (target, snapshot) = Target::open(context, name).await?;
+    let own = target.metadata.configuration.file_retention()?;
+    let retention = hours.map_or(own, |hours| Duration::from_secs_f64(hours * 3600.0));
+    if retention < own && context.settings.is_on(Setting::RetentionCheck) {
+        return plan_err!(
+            "{name} keeps removed files for {} hours, and running statements may need them. To delete them sooner, \
+             set spark.databricks.delta.retentionDurationCheck.enabled = false",
+            own.as_secs_f64() / 3600.0
+        );
+    }
+    context.announce("listing files".into());
+    let files = unreferenced_files(&snapshot, retention).await?;
+    if dry_run {
+        let root = target.location.root().as_ref().len();
+        return Reply::texts(
+            &["path"],
+            files
+                .iter()
+                .sorted()
+                .map(|file| json!([format!("{}{}", target.location, &file.as_ref()[root..])])),
+        );
+    }
+    let count = files.len();
+    context.announce(format!("deleting {count} files"));
+    delete_files(&target.location, files).await?;
+    Reply::table(
+        &[("path", DataType::Utf8), ("num_deleted_files", DataType::Int64)],
+        [json!([target.location.to_string(), count])],
+    )
+}

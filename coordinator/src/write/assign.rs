@@ -1,0 +1,103 @@
+//! Fits values to a table's columns.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::functions::core::expr_fn::{get_field, nullif};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use weir_delta::{Column, ColumnPath, Layout};
+use weir_worker::functions;
+
+use super::rules::{generation, stored_expression};
+use crate::context::Context;
+use crate::sql::Bound;
+
+/// The columns of a table that stores the rows of `query`.
+pub(crate) fn columns_of(context: &Context, query: &Bound) -> Result<Vec<Column>> {
+    let plan = typed(context, &query.plan)?;
+    let column = |(name, field): (&String, &arrow::datatypes::FieldRef)| match field.data_type() {
+        // DataFusion's functions return these without a zone where Spark's return a `TIMESTAMP`.
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => {
+            Column::new(name, &DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+        }
+        kind => Column::new(name, kind),
+    };
+    query.names.iter().zip(plan.schema().fields()).map(column).collect()
+}
+
+/// A plan's types are final only after coercion.
+fn typed(context: &Context, plan: &LogicalPlan) -> Result<LogicalPlan> {
+    context.state.analyzer().execute_and_check(plan.clone(), context.state.config_options(), |_, _| {})
+}
+
+/// `input` with a table's columns and then `extra`. `values` has one entry for each column; a
+/// column without a value is generated, or null.
+pub(crate) fn assign(
+    context: &Context,
+    layout: &Layout,
+    input: &LogicalPlan,
+    values: Vec<Option<Expr>>,
+    extra: Vec<Expr>,
+) -> Result<LogicalPlan> {
+    let input = typed(context, input)?;
+    let fit = |at: usize, value: Expr, schema: &DFSchema| {
+        let column = &layout.columns[at];
+        let value = cast(value, schema, column, &column.query_type(context.zone())?)?;
+        // An empty string is stored as a null partition, so the table's rules must see it as one.
+        let is_text_partition = layout.partitions.contains(&at) && column.kind.to_string() == "string";
+        let value = if is_text_partition {
+            nullif(value, lit(ScalarValue::Utf8View(Some(String::new()))))
+        } else {
+            value
+        };
+        Result::<_>::Ok(value.alias(column.name.to_lowercase()))
+    };
+    let generated: Vec<_> = layout
+        .columns
+        .iter()
+        .zip(&values)
+        .map(|(column, value)| generation(column).filter(|_| value.is_none()))
+        .collect();
+    let given = values
+        .into_iter()
+        .enumerate()
+        .map(|(at, value)| fit(at, value.unwrap_or(lit(ScalarValue::Null)), input.schema()));
+    let columns: Vec<Expr> = given.chain(extra.into_iter().map(Ok)).collect::<Result<_>>()?;
+    let plan = LogicalPlanBuilder::from(input).project(columns)?;
+    if generated.iter().all(Option::is_none) {
+        return plan.build();
+    }
+    let schema = plan.schema().clone();
+    let columns = schema.columns().into_iter().enumerate().map(|(at, column)| match generated.get(at) {
+        Some(Some(sql)) => fit(at, stored_expression(context, sql, &schema)?, &schema),
+        _ => Ok(Expr::Column(column)),
+    });
+    plan.project(columns.collect::<Result<Vec<_>>>()?)?.build()
+}
+
+fn cast(value: Expr, schema: &DFSchema, column: &Column, wanted: &DataType) -> Result<Expr> {
+    let given = value.get_type(schema)?;
+    let is_number_for_time =
+        |a: &DataType, b: &DataType| (a.is_numeric() || *a == DataType::Boolean) && b.is_temporal();
+    let is_absurd = is_number_for_time(&given, wanted)
+        || is_number_for_time(wanted, &given)
+        || given.is_nested() != wanted.is_nested();
+    match given {
+        _ if given == *wanted => Ok(value),
+        DataType::Null => Ok(lit(ScalarValue::try_from(wanted)?)),
+        _ if !is_absurd && wanted.is_nested() => {
+            Ok(functions::narrow().call(vec![value, lit(ScalarValue::try_from(wanted)?)]))
+        }
+        _ if !is_absurd && arrow::compute::can_cast_types(&given, wanted) => value.cast_to(wanted, schema),
+        _ => plan_err!(
+            "the column {} is of type {}, and cannot store a value of type {given}",
+            column.name,
+            column.kind
+        ),
+    }
+}
+
+/// The value at `path` in a plan that has the table's columns.
+pub(crate) fn field_of(layout: &Layout, path: &ColumnPath) -> Expr {
+    let column = ident(layout.columns[path.column].name.to_lowercase());
+    path.fields.iter().fold(column, |parent, name| get_field(parent, name.as_str()))
+}

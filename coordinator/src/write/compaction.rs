@@ -1,0 +1,332 @@
+//! Rewrites files without changing rows: what `OPTIMIZE` and auto compaction both do.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::compute::{SortOptions, concat, rank};
+use datafusion::common::{Result, ScalarValue};
+use itertools::Itertools;
+use weir_delta::{Action, Add, ColumnPath, FileIndex, Ranges, Sizes, Snapshot};
+
+use super::clustering::{COLUMNS_TAG, CUBE_BYTES, CUBE_TAG, columns_tag, cubes_to_merge};
+use super::files::{TARGET_TAG, Writer, check_rows, without_bins};
+use super::{Target, commit_now};
+use crate::catalog::Relation;
+use crate::context::Context;
+use crate::plan::Pick;
+use crate::settings::Setting;
+
+/// A bin has from the first to the second of these many targets, where there is that much.
+const BIN_TARGETS: (u64, u64) = (3, 16);
+/// The files whose bounds are looked at to find the column that a partition is ordered by.
+const SAMPLE_FILES: usize = 256;
+
+/// What a compaction is to achieve.
+pub(crate) struct Goal {
+    pub(crate) sizes: Sizes,
+    /// The columns to order rows by. Without any, rows keep their order.
+    pub(crate) cluster_by: Vec<ColumnPath>,
+    pub(crate) is_full: bool,
+    pub(crate) is_auto: bool,
+    pub(crate) parameters: BTreeMap<&'static str, String>,
+}
+
+/// What a compaction did.
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub(crate) added: Vec<u64>,
+    pub(crate) removed: Vec<u64>,
+    pub(crate) partitions: usize,
+    pub(crate) bins: usize,
+    pub(crate) batches: usize,
+}
+
+struct File {
+    at: usize,
+    add: Add,
+    /// Whether it has too many deleted rows.
+    is_worn: bool,
+}
+
+/// A file's value for each partition column. If one cannot be read, the file is a partition of its own.
+pub(crate) fn partition_of(snapshot: &Snapshot, file: usize) -> Vec<ScalarValue> {
+    let value = |&column: &usize| ScalarValue::try_from_array(&snapshot.files.constant(column)?, file).ok();
+    snapshot
+        .layout
+        .partitions
+        .iter()
+        .map(value)
+        .collect::<Option<_>>()
+        .unwrap_or_else(|| vec![(file as u64).into()])
+}
+
+pub(super) async fn auto_compact(context: &Arc<Context>, written_to: &Target, written: &[Add]) -> Result<()> {
+    let Some(snapshot) = context.coordinator.catalog.logs.latest(&written_to.location).await? else {
+        return Ok(());
+    };
+    let target = Target::of(&written_to.name, &snapshot)?;
+    let new = Snapshot::unlogged(&target.location, &target.layout, written)?;
+    let touched: HashSet<_> = (0..written.len()).map(|file| partition_of(&new, file)).collect();
+    let files =
+        (0..snapshot.files.len()).filter(|&file| touched.contains(&partition_of(&snapshot, file))).collect();
+    let goal = Goal {
+        sizes: target.sizes(
+            &context.settings,
+            Setting::AutoCompactTarget,
+            Some(Setting::AutoCompactMinimum),
+        )?,
+        cluster_by: Vec::new(),
+        is_full: false,
+        is_auto: true,
+        parameters: BTreeMap::new(),
+    };
+    goal.compact(context, &target, &snapshot, files).await.map(drop)
+}
+
+impl Goal {
+    /// Rewrites those of `files` that need it, and commits in batches.
+    pub(crate) async fn compact(
+        &self,
+        context: &Arc<Context>,
+        target: &Target,
+        snapshot: &Arc<Snapshot>,
+        files: Vec<usize>,
+    ) -> Result<Summary> {
+        let mut summary = Summary::default();
+        let mut units: Vec<Vec<Vec<usize>>> = Vec::new();
+        let ratio = if self.is_full { 0.0 } else { context.settings.number(Setting::DeletedRatio) };
+        let partitions = files.into_iter().into_group_map_by(|&file| partition_of(snapshot, file));
+        for members in partitions.into_values().sorted() {
+            let file = |&at: &usize| {
+                let add = snapshot.files.add_without_stats(at)?;
+                let rows = snapshot.files.live_rows(at).unwrap_or(0) + add.deleted_rows();
+                Result::<_>::Ok(File { at, is_worn: add.deleted_rows() as f64 > ratio * rows as f64, add })
+            };
+            let files: Vec<File> = members.iter().map(file).try_collect()?;
+            let before = units.len();
+            if self.cluster_by.is_empty() {
+                let chosen = in_key_order(snapshot, &members, self.small_files(context, files))?;
+                // The bins of a batch are settled together, which leaves one tail for each batch at worst.
+                let batches = runs(
+                    &chosen,
+                    snapshot,
+                    context.settings.amount(Setting::OptimizeBatch).max(BIN_TARGETS.1 * self.sizes.target),
+                );
+                units.extend(batches.iter().map(|batch| self.bins(batch, snapshot, context)));
+            } else {
+                units.extend(
+                    runs(&self.unclustered(target, files), snapshot, CUBE_BYTES)
+                        .into_iter()
+                        .map(|cube| vec![cube]),
+                );
+            }
+            summary.partitions += usize::from(units.len() > before);
+        }
+
+        let bytes = |bins: &[Vec<usize>]| {
+            bins.iter().flatten().map(|&file| snapshot.files.sizes()[file]).sum::<u64>()
+        };
+        let total: usize = units.iter().flatten().map(Vec::len).sum();
+        let mut units = units.into_iter().peekable();
+        while let Some(mut bins) = units.next() {
+            while let Some(more) = units
+                .next_if(|more| bytes(&bins) + bytes(more) <= context.settings.amount(Setting::OptimizeBatch))
+            {
+                bins.extend(more);
+            }
+            context.announce(format!("rewritten {} of {total} files", summary.removed.len()));
+            self.rewrite(context, target, snapshot, &bins, &mut summary).await?;
+        }
+        Ok(summary)
+    }
+
+    /// The files of one partition to join, in the order that they were written.
+    fn small_files(&self, context: &Context, mut files: Vec<File>) -> Vec<usize> {
+        let (settings, Sizes { target, minimum, .. }) = (&context.settings, self.sizes);
+        let has_met_own = |add: &Add| {
+            add.tag(TARGET_TAG).and_then(|it| it.parse().ok()).is_some_and(|own: u64| add.size >= own / 2)
+        };
+        let is_small =
+            |add: &Add| add.size < minimum && !(settings.is_on(Setting::FileLevelTarget) && has_met_own(add));
+        let is_forced =
+            |file: &File| file.is_worn || (self.is_full && file.add.size as f64 > 1.15 * target as f64);
+        files.retain(|file| is_small(&file.add) || (is_forced(file) && !self.is_auto));
+        let (count, bytes) = (files.len() as u64, files.iter().map(|file| file.add.size).sum::<u64>() as f64);
+        let gains = count as f64 > (bytes / target as f64).ceil();
+        let is_due = match () {
+            () if self.is_auto => gains && count >= settings.amount(Setting::AutoCompactFiles),
+            () if files.iter().any(is_forced) => true,
+            () if settings.is_on(Setting::Fast) => {
+                gains
+                    && (count >= settings.amount(Setting::FastFiles)
+                        || bytes >= minimum as f64 * settings.number(Setting::FastCoefficient))
+            }
+            () => gains,
+        };
+        files
+            .iter()
+            .filter(|_| is_due)
+            .sorted_by_key(|file| file.add.modification_time)
+            .map(|file| file.at)
+            .collect()
+    }
+
+    /// The files of one partition to cluster.
+    fn unclustered(&self, target: &Target, files: Vec<File>) -> Vec<usize> {
+        let columns = columns_tag(&target.layout, &self.cluster_by);
+        let cube_of = |file: &File| {
+            let is_current = !self.is_full && !file.is_worn && file.add.tag(COLUMNS_TAG) == Some(&columns);
+            file.add.tag(CUBE_TAG).filter(|_| is_current).map(str::to_owned)
+        };
+        let bytes = |files: &[File]| files.iter().map(|file| file.add.size).sum::<u64>();
+        let mut cubes = files.into_iter().into_group_map_by(cube_of);
+        let mut fresh = cubes.remove(&None).unwrap_or_default();
+        // A cube that was cut for a much smaller target is redone, once.
+        let is_ground = |cube: &Vec<File>| {
+            let is_outgrown = |it: &&File| {
+                it.add.size < self.sizes.minimum
+                    && it.add.tag(TARGET_TAG) != Some(&self.sizes.target.to_string())
+            };
+            cube.iter().filter(is_outgrown).count() > (cube.len() / 2).max(1)
+        };
+        let (ground, cubes): (Vec<_>, Vec<_>) = cubes.into_values().partition(is_ground);
+        fresh.extend(ground.into_iter().flatten());
+        let cubes = cubes
+            .into_iter()
+            .filter(|cube| bytes(cube) < CUBE_BYTES / 2)
+            .sorted_by_key(|cube| bytes(cube))
+            .collect_vec();
+        let merged = cubes_to_merge(bytes(&fresh), &cubes.iter().map(|cube| bytes(cube)).collect_vec());
+        fresh.iter().chain(cubes[..merged].iter().flatten()).map(|file| file.at).collect()
+    }
+
+    /// Cuts `files` into runs of whole targets, enough of them to keep the writers busy.
+    fn bins(&self, files: &[usize], snapshot: &Snapshot, context: &Context) -> Vec<Vec<usize>> {
+        let targets = files.iter().map(|&file| snapshot.files.sizes()[file]).sum::<u64>() / self.sizes.target;
+        let workers = context.coordinator.cluster.as_ref().map_or(1, |cluster| cluster.known().len().max(1));
+        let writers = (workers * context.state.config().target_partitions()) as u64;
+        runs(
+            files,
+            snapshot,
+            (targets / writers).clamp(BIN_TARGETS.0, BIN_TARGETS.1).saturating_mul(self.sizes.target),
+        )
+    }
+
+    async fn rewrite(
+        &self,
+        context: &Arc<Context>,
+        target: &Target,
+        snapshot: &Arc<Snapshot>,
+        bins: &[Vec<usize>],
+        summary: &mut Summary,
+    ) -> Result<()> {
+        let sizes = Sizes { is_from_table: self.sizes.is_from_table || !self.is_auto, ..self.sizes };
+        let writer = Writer { sizes, ..Writer::new(context, target, Vec::new())? };
+        let removed = bins.concat();
+        let added = if self.cluster_by.is_empty() {
+            writer.settle(without_bins(writer.join(snapshot, bins).await?), true).await?
+        } else {
+            let plan = Relation::from(
+                target.scan(context)?.picking(removed.iter().copied().map(Pick::from).collect()),
+            )
+            .scan()?
+            .plan;
+            let bytes = removed.iter().map(|&file| snapshot.files.sizes()[file]).sum::<u64>();
+            writer.cluster(&plan, &self.cluster_by, Some(bytes / bins.len() as u64)).await?
+        };
+        check_rows(removed.iter().map(|&file| snapshot.files.live_rows(file)).sum(), &added)?;
+
+        let mut transaction = target.transaction("OPTIMIZE")?;
+        let (old, new) = (
+            removed.iter().map(|&file| snapshot.files.sizes()[file]).collect_vec(),
+            added.iter().map(|add| add.size).collect_vec(),
+        );
+        transaction.parameters = self.parameters.clone();
+        transaction.parameters.insert("auto", self.is_auto.to_string());
+        transaction.metrics.extend([
+            ("numAddedFiles", new.len() as u64),
+            ("numAddedBytes", new.iter().sum()),
+            ("numRemovedFiles", old.len() as u64),
+            ("numRemovedBytes", old.iter().sum()),
+        ]);
+        for file in removed {
+            transaction.actions.push(snapshot.files.add_without_stats(file)?.removal(false));
+        }
+        transaction
+            .actions
+            .extend(added.into_iter().map(|add| Action::Add(Add { data_change: false, ..add })));
+        commit_now(transaction).await?;
+        summary.added.extend(new);
+        summary.removed.extend(old);
+        summary.bins += bins.len();
+        summary.batches += 1;
+        Ok(())
+    }
+}
+
+/// Cuts `files` into runs of at least `bytes`. A shorter rest joins the run before it.
+fn runs(files: &[usize], snapshot: &Snapshot, bytes: u64) -> Vec<Vec<usize>> {
+    let (mut runs, mut filled) = (Vec::<Vec<usize>>::new(), bytes);
+    let mut left: u64 = files.iter().map(|&file| snapshot.files.sizes()[file]).sum();
+    for &file in files {
+        if runs.is_empty() || (filled >= bytes && left >= bytes) {
+            runs.push(Vec::new());
+            filled = 0;
+        }
+        runs.last_mut().into_iter().for_each(|run| run.push(file));
+        filled += snapshot.files.sizes()[file];
+        left -= snapshot.files.sizes()[file];
+    }
+    runs
+}
+
+/// `chosen`, sorted by the column whose ranges part the partition's files best, if one does. Joining
+/// files that lie far apart in it would give a file that no filter can skip.
+fn in_key_order(snapshot: &Snapshot, partition: &[usize], mut chosen: Vec<usize>) -> Result<Vec<usize>> {
+    if chosen.len() < 3 {
+        return Ok(chosen);
+    }
+    let sampled = partition.iter().step_by(partition.len().div_ceil(SAMPLE_FILES));
+    let adds: Vec<Add> = sampled.map(|&file| snapshot.files.add(file)).try_collect()?;
+    let sample = FileIndex::new(
+        snapshot.layout.clone(),
+        adds.into_iter().sorted_by_key(|add| add.modification_time).map(Ok),
+    )?;
+    let score = |path: ColumnPath| {
+        let written = ranked(&sample, &path)?.into_iter().flatten().collect_vec();
+        let sorted = written.iter().sorted().collect_vec();
+        // Next-door files may share a value, so each is compared with the one after next.
+        let apart = sorted.iter().zip(sorted.iter().skip(2)).filter(|(low, high)| low.1 < high.0).count();
+        let in_write_order = written.iter().tuple_windows().filter(|(a, b)| a <= b).count();
+        (apart * 2 + 2 >= sample.len() && apart > 0).then_some((
+            apart * 10 / sample.len(),
+            in_write_order,
+            path,
+        ))
+    };
+    let columns = snapshot.metadata.configuration.stats_columns(&snapshot.layout);
+    if let Some((.., path)) = columns.into_iter().rev().filter_map(score).max_by_key(|it| (it.0, it.1)) {
+        let index =
+            FileIndex::new(snapshot.layout.clone(), chosen.iter().map(|&file| snapshot.files.add(file)))?;
+        let ranges = ranked(&index, &path).unwrap_or_else(|| vec![None; chosen.len()]);
+        chosen = chosen
+            .into_iter()
+            .zip(ranges)
+            .sorted_by_key(|(_, range)| (range.is_none(), *range))
+            .map(|it| it.0)
+            .collect();
+    }
+    Ok(chosen)
+}
+
+/// Each file's bounds for a column, as ranks among all the bounds.
+fn ranked(files: &FileIndex, path: &ColumnPath) -> Option<Vec<Option<(u32, u32)>>> {
+    let bounds = files.bounds(path)?;
+    let ranks = rank(&concat(&[&bounds.min, &bounds.max]).ok()?, Some(SortOptions::default())).ok()?;
+    let range = |file| {
+        (bounds.min.is_valid(file) && bounds.max.is_valid(file))
+            .then(|| (ranks[file], ranks[files.len() + file]))
+    };
+    Some((0..files.len()).map(range).collect())
+}

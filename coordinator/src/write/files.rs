@@ -1,0 +1,252 @@
+//! Writes the rows of a plan into a table's folder, and returns the `add` actions.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, exec_err};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use futures::TryStreamExt;
+use itertools::Itertools;
+use weir_delta::{Add, Layout, Sizes, Snapshot, delete_files, keys};
+use weir_worker::{Bin, Grouping, Step, StepExec, Write, Written};
+
+use super::compaction::partition_of;
+use super::settle::unsettled;
+use super::{Rule, Target};
+use crate::catalog::{Relation, is_streamed};
+use crate::context::Context;
+use crate::plan::{DeltaTable, Pick};
+use crate::settings::Setting;
+
+/// The tag with the target size that a file was written for.
+pub(super) const TARGET_TAG: &str = "OPTIMIZE_TARGET_SIZE";
+/// Targets' worth of memory that a table partition sends to one writer before it moves on to another.
+const SPREAD_TARGETS: u64 = 8;
+
+type Physical = Arc<dyn ExecutionPlan>;
+
+/// How rows reach their writers.
+pub(super) enum Route {
+    /// Each partition of the plan writes its own rows.
+    Direct,
+    /// Likewise, with the rows of each bin together. These are the bins' row counts.
+    Binned(BTreeMap<u64, u64>),
+    /// Shuffled by the bins that this step gives them.
+    Assigned(Bin, Vec<Arc<dyn PhysicalExpr>>),
+    /// Shuffled by the bin, and sorted by the cell and rank, that follow the table's columns.
+    Ranked,
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer<'a> {
+    pub(super) context: &'a Arc<Context>,
+    pub(super) target: &'a Target,
+    pub(super) layout: Arc<Layout>,
+    pub(super) folder: &'a str,
+    pub(super) sizes: Sizes,
+    pub(super) rules: Vec<Rule>,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(context: &'a Arc<Context>, target: &'a Target, rules: Vec<Rule>) -> Result<Self> {
+        let sizes = target.sizes(&context.settings, Setting::BinSize, None)?;
+        Ok(Self { context, target, layout: target.layout.clone(), folder: "", sizes, rules })
+    }
+
+    /// Writes new rows. `plan` has the table's columns.
+    pub(crate) async fn insert(&self, plan: &LogicalPlan) -> Result<Vec<Add>> {
+        let (settings, is_partitioned) = (&self.context.settings, !self.layout.partitions.is_empty());
+        let is_clustered = !self.target.clustering.is_empty();
+        let by_default =
+            if is_partitioned { settings.is_on(Setting::OptimizePartitioned) } else { is_clustered };
+        let is_optimized = settings.flag(Setting::OptimizeWrite).or(self
+            .target
+            .metadata
+            .configuration
+            .flag(keys::OPTIMIZE_WRITE));
+        let is_optimized = is_optimized.unwrap_or(by_default);
+        let optimized = self.context.optimize(plan)?;
+        // Clustering reads its input twice, first for a sample.
+        if is_optimized && is_clustered && !optimized.exists(|node| Ok(is_streamed(node)))? {
+            return self.cluster(plan, &self.target.clustering, None).await;
+        }
+        let is_ordered = is_sorted(&optimized);
+        let route = match is_optimized && !is_ordered {
+            true => {
+                let bytes = self.sizes.target.saturating_mul(SPREAD_TARGETS) as usize;
+                Route::Assigned(Bin::Spread { bytes }, self.partition_columns())
+            }
+            false => Route::Direct,
+        };
+        let files = without_bins(self.run(&optimized, route).await?);
+        if is_optimized { self.settle(files, is_ordered).await } else { Ok(files) }
+    }
+
+    /// Rewrites each of `bins`, whose files are of one table partition, in order and with no shuffle.
+    pub(super) async fn join(&self, source: &Arc<Snapshot>, bins: &[Vec<usize>]) -> Result<Vec<(u64, Add)>> {
+        let numbered = || (0..).zip(bins);
+        let picks =
+            numbered().flat_map(|(bin, files)| files.iter().map(move |&file| Pick { file, bin, rows: None }));
+        let rows =
+            |files: &[usize]| files.iter().map(|&file| source.files.live_rows(file)).sum::<Option<u64>>();
+        let known = numbered().filter_map(|(bin, files)| Some((bin, rows(files)?))).collect();
+        let table = DeltaTable::new(&self.target.name, source, self.context.zone())?
+            .picking(picks.collect())
+            .binned();
+        let scan = Relation::from(table).scan()?.plan;
+        let mut columns = scan.schema().columns();
+        columns.drain(self.layout.columns.len()..columns.len() - 1);
+        let plan = datafusion::logical_expr::LogicalPlanBuilder::from(scan)
+            .project(columns.into_iter().map(datafusion::prelude::col))?;
+        let unchecked = Self { rules: Vec::new(), ..self.clone() };
+        let files = unchecked.run(&self.context.optimize(&plan.build()?)?, Route::Binned(known)).await?;
+        check_rows(rows(&bins.concat()), files.iter().map(|(_, add)| add))?;
+        Ok(files)
+    }
+
+    /// Joins the undersized files that several writers left. If `is_ordered`, it joins only neighbours.
+    pub(super) async fn settle(&self, files: Vec<Add>, is_ordered: bool) -> Result<Vec<Add>> {
+        let staged = Arc::new(Snapshot::unlogged(&self.target.location, &self.layout, &files)?);
+        let mut bins = Vec::new();
+        for members in (0..files.len()).into_group_map_by(|&file| partition_of(&staged, file)).into_values() {
+            let sizes = members.iter().map(|&file| files[file].size).collect_vec();
+            let chosen = unsettled(&sizes, self.sizes.target, is_ordered)
+                .into_iter()
+                .map(|at| members[at])
+                .collect_vec();
+            bins.extend((!chosen.is_empty()).then_some(chosen));
+        }
+        if bins.is_empty() {
+            return Ok(files);
+        }
+        let joined = without_bins(self.join(&staged, &bins).await?);
+        let replaced: HashSet<usize> = bins.into_iter().flatten().collect();
+        let (replaced, kept): (Vec<_>, Vec<_>) =
+            files.into_iter().enumerate().partition(|(at, _)| replaced.contains(at));
+        self.discard(replaced.iter().map(|(_, add)| add).collect()).await;
+        Ok(kept.into_iter().map(|(_, add)| add).chain(joined).collect())
+    }
+
+    /// Deletes files that were never committed. What it misses is left to `VACUUM`.
+    pub(super) async fn discard(&self, files: Vec<&Add>) {
+        let paths =
+            files.into_iter().filter_map(|add| Some(self.target.location.file(&add.path).ok()?.1)).collect();
+        if let Err(error) = delete_files(&self.target.location, paths).await {
+            tracing::warn!(%error, "temporary files were left behind");
+        }
+    }
+
+    /// Runs the writers on an optimized plan. The files come with their bins, and in order within each.
+    pub(super) async fn run(&self, plan: &LogicalPlan, route: Route) -> Result<Vec<(u64, Add)>> {
+        let schema = DFSchema::try_from(self.layout.schema(self.context.zone())?)?;
+        let checks: Vec<_> =
+            self.rules.iter().map(|rule| self.context.physical(rule.enforced(), &schema)).try_collect()?;
+        let (grouping, bin_rows) = match &route {
+            Route::Binned(rows) => (Grouping::Bins, rows.clone()),
+            Route::Assigned(Bin::Curve { .. }, _) | Route::Ranked => (Grouping::SortedBins, BTreeMap::new()),
+            Route::Direct | Route::Assigned(..) => (Grouping::Partitions, BTreeMap::new()),
+        };
+        let write = Arc::new(Step::Write(Write {
+            location: self.target.location.url().to_string(),
+            folder: self.folder.into(),
+            layout: self.layout.clone(),
+            stats_columns: self.target.metadata.configuration.stats_columns(&self.layout),
+            target_bytes: self.sizes.target,
+            grouping,
+            bin_rows,
+        }));
+        let is_shuffled = matches!(route, Route::Assigned(..) | Route::Ranked);
+        let assigner = if let Route::Assigned(bin, keys) = route {
+            Some((Arc::new(Step::Bin(bin)), keys))
+        } else {
+            None
+        };
+        // These nodes go on after optimization, which could move a check to rows that are never written.
+        let finish = |mut plan: Physical| {
+            for check in &checks {
+                plan = Arc::new(FilterExec::try_new(check.clone(), plan)?);
+            }
+            if let Some((step, keys)) = &assigner {
+                plan = StepExec::plan(step.clone(), keys.clone(), plan);
+            }
+            if is_shuffled {
+                let at = self.layout.columns.len();
+                let mut keys = self.partition_columns();
+                keys.push(Arc::new(Column::new(plan.schema().field(at).name(), at)));
+                let partitions = self.context.state.config().target_partitions();
+                plan = Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(keys, partitions))?);
+            }
+            Ok(StepExec::plan(write.clone(), Vec::new(), plan))
+        };
+
+        let (mut files, mut ended, mut writers) = (Vec::new(), HashSet::new(), None);
+        let mut batches = self.context.run(plan, &finish).await?;
+        while let Some(batch) = batches.try_next().await? {
+            for row in Written::parse(&batch)? {
+                match row {
+                    Written::File { add, bin } => files.push((bin, self.tagged(*add))),
+                    Written::End { writer, writers: count } => {
+                        ended.insert(writer);
+                        writers = Some(count as usize);
+                    }
+                }
+            }
+        }
+        if writers != Some(ended.len()) {
+            return exec_err!("a writer ended without saying so; nothing was committed");
+        }
+        files.sort_by_key(|(bin, _)| *bin);
+        Ok(files)
+    }
+
+    fn tagged(&self, mut add: Add) -> Add {
+        if self.sizes.is_from_table {
+            add.tags.get_or_insert_default().insert(TARGET_TAG.into(), Some(self.sizes.target.to_string()));
+        }
+        add
+    }
+
+    fn partition_columns(&self) -> Vec<Arc<dyn PhysicalExpr>> {
+        self.layout
+            .partitions
+            .iter()
+            .map(|&at| Arc::new(Column::new(&self.layout.columns[at].name.to_lowercase(), at)) as _)
+            .collect()
+    }
+}
+
+pub(super) fn without_bins(files: Vec<(u64, Add)>) -> Vec<Add> {
+    files.into_iter().map(|(_, add)| add).collect()
+}
+
+pub(crate) fn rows_in<'a>(files: impl IntoIterator<Item = &'a Add>) -> u64 {
+    files.into_iter().filter_map(Add::rows).sum()
+}
+
+/// The last guard against a lost or doubled row, wherever the log says how many there must be.
+pub(super) fn check_rows<'a>(expected: Option<u64>, files: impl IntoIterator<Item = &'a Add>) -> Result<()> {
+    match (expected, rows_in(files)) {
+        (Some(expected), written) if written != expected => {
+            exec_err!(
+                "a rewrite gave {written} rows where the log calls for {expected}; nothing was committed"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_sorted(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Sort(_) => true,
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Limit(_) => {
+            plan.inputs().into_iter().all(is_sorted)
+        }
+        _ => false,
+    }
+}

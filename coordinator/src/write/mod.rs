@@ -1,0 +1,19 @@
+//! What the statements that write share: the target and its rules, files of the right size, and the commit.
+
+mod assign;
+mod clustering;
+mod compaction;
+mod files;
+mod hold;
+mod rewrite;
+mod rules;
+mod settle;
+mod target;
+
+pub(crate) use assign::{assign, columns_of, field_of};
+pub(crate) use compaction::{Goal, Summary, partition_of};
+pub(crate) use files::{Writer, rows_in};
+pub(crate) use hold::Held;
+pub(crate) use rewrite::{Edit, Marks};
+pub(crate) use rules::{Rule, rules_of};
+pub(crate) use target::{Target, commit_now};

@@ -1,0 +1,219 @@
+//! Turns marked rows and their replacements into files and actions.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use roaring::RoaringTreemap;
+use weir_delta::{
+    Action, Add, Column, Layout, Snapshot, Transaction, keys, read_deletion_vector, write_deletion_vectors,
+};
+use weir_proto::file_part::Rows;
+use weir_worker::{FILE, ROW};
+
+use super::clustering::{COLUMNS_TAG, CUBE_TAG};
+use super::files::{Route, Writer, check_rows, without_bins};
+use crate::catalog::Relation;
+use crate::plan::Pick;
+use crate::sql::Bound;
+
+/// A writer puts this many rows of a file back in order at a time.
+const CELL_ROWS: u64 = 1 << 17;
+const CONCURRENT_READS: usize = 16;
+
+/// Positions of rows, by the position of their file in a snapshot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marks(pub(crate) BTreeMap<usize, RoaringTreemap>);
+
+impl Marks {
+    pub(crate) fn len(&self) -> u64 {
+        self.0.values().map(RoaringTreemap::len).sum()
+    }
+
+    pub(crate) fn add(&mut self, more: &Self) {
+        more.0.iter().for_each(|(file, rows)| *self.0.entry(*file).or_default() |= rows);
+    }
+
+    /// The marked files, with `which` of their rows.
+    pub(crate) fn picks(&self, which: fn(Vec<u8>) -> Rows) -> Result<Vec<Pick>> {
+        let pick = |(&file, rows): (&usize, &RoaringTreemap)| {
+            let mut bytes = Vec::new();
+            rows.serialize_into(&mut bytes)?;
+            Ok(Pick { file, bin: 0, rows: Some(which(bytes)) })
+        };
+        self.0.iter().map(pick).collect()
+    }
+}
+
+/// A change of rows.
+#[derive(Default)]
+pub(crate) struct Edit {
+    /// Files whose every row is deleted.
+    pub(crate) dropped: Vec<usize>,
+    pub(crate) deleted: Marks,
+    pub(crate) updated: Marks,
+    /// The new form of the updated rows: the table's columns, then each row's file and position.
+    pub(crate) updates: Vec<LogicalPlan>,
+    /// New rows, with the table's columns.
+    pub(crate) inserts: Vec<LogicalPlan>,
+}
+
+impl Writer<'_> {
+    /// Writes what `edit` calls for, and adds the actions to `transaction`. Returns the number of inserted rows.
+    pub(crate) async fn apply(
+        &self,
+        base: &Arc<Snapshot>,
+        edit: Edit,
+        transaction: &mut Transaction,
+    ) -> Result<u64> {
+        let (mut updates, mut inserts) = (union(edit.updates.clone())?, union(edit.inserts.clone())?);
+        let mut touched = edit.deleted.clone();
+        touched.add(&edit.updated);
+        // Readers derive the feed from whole files that were added or removed, unless the commit has its own.
+        let needs_feed = self.target.metadata.configuration.is_on(keys::CHANGE_FEED) && touched.len() > 0;
+        let mut held = Vec::new();
+        for plan in [&mut updates, &mut inserts].into_iter().flatten().filter(|_| needs_feed).collect_vec() {
+            let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+            let rows = self.hold(Bound { plan: plan.clone(), names }).await?;
+            *plan = rows.relation.scan()?.plan;
+            held.push(rows);
+        }
+
+        let mut added = self.replace_rows(base, &touched, edit.updated.len(), updates.clone()).await?;
+        let inserted = if let Some(plan) = &inserts { self.insert(plan).await? } else { Vec::new() };
+        let inserted_rows = super::rows_in(&inserted);
+        added.extend(inserted);
+        if needs_feed {
+            let files = self.feed(&edit, updates, inserts).await?;
+            transaction.actions.extend(files.into_iter().map(|add| Action::ChangeFile(add.into())));
+        }
+        for rows in &held {
+            self.release(rows).await;
+        }
+        for &file in edit.dropped.iter().chain(touched.0.keys()) {
+            transaction.actions.push(base.files.add_without_stats(file)?.removal(true));
+        }
+        transaction.metrics.extend([
+            ("numAddedFiles", added.len() as u64),
+            ("numAddedBytes", added.iter().map(|add| add.size).sum()),
+            ("numRemovedFiles", (edit.dropped.len() + touched.0.len()) as u64),
+        ]);
+        transaction.actions.extend(added.into_iter().map(Action::Add));
+        Ok(inserted_rows)
+    }
+
+    /// The files that take the place of the touched ones. Each holds rows of one old file, in their old order.
+    async fn replace_rows(
+        &self,
+        base: &Arc<Snapshot>,
+        touched: &Marks,
+        updated: u64,
+        updates: Option<LogicalPlan>,
+    ) -> Result<Vec<Add>> {
+        let uses_vectors = self.target.metadata.configuration.is_on(keys::DELETION_VECTORS)
+            && self.target.protocol.has("deletionVectors");
+        let (mut masked, mut copied, mut expected) = (Vec::new(), Marks::default(), Some(updated));
+        for (&file, rows) in &touched.0 {
+            match base.files.live_rows(file).map(|live| live.saturating_sub(rows.len())) {
+                Some(0) => {}
+                Some(_) if uses_vectors => masked.push((base.files.add(file)?, rows.clone())),
+                kept => {
+                    copied.0.insert(file, rows.clone());
+                    expected = expected.zip(kept).map(|(sum, kept)| sum + kept);
+                }
+            }
+        }
+        let with_earlier = |(add, rows): (Add, RoaringTreemap)| async move {
+            self.context.coordinator.access.check_file(&base.location, &add)?;
+            read_deletion_vector(&base.location, &add).await.map(|earlier| (add, earlier | rows))
+        };
+        let masked = stream::iter(masked).map(with_earlier).buffered(CONCURRENT_READS).try_collect().await?;
+        let mut added = write_deletion_vectors(&base.location, masked).await?;
+
+        let kept = (copied.len() > 0).then(|| self.rows_of(copied.picks(Rows::Except)?)).transpose()?;
+        let ranked = |plan: LogicalPlan| {
+            let [file, row] = [FILE, ROW].map(|name| cast(ident(name), DataType::UInt64));
+            let order = [
+                file.alias("__weir_bin"),
+                (row.clone() / lit(CELL_ROWS)).alias("__weir_cell"),
+                row.alias("__weir_rank"),
+            ];
+            LogicalPlanBuilder::from(plan).project(self.own_columns().chain(order))?.build()
+        };
+        // Rows that are only copied need no checking, and lie outside the part that a `REPLACE WHERE` covers.
+        let writer =
+            Writer { rules: if updates.is_some() { self.rules.clone() } else { Vec::new() }, ..self.clone() };
+        let Some(plan) = union(kept.into_iter().chain(updates).map(ranked).try_collect()?)? else {
+            return Ok(added);
+        };
+        let files = writer.run(&self.context.optimize(&plan)?, Route::Ranked).await?;
+        check_rows(expected, files.iter().map(|(_, add)| add))?;
+        for (bin, mut add) in files {
+            // A copy lies where its original did, so it stays in that one's cube.
+            if copied.0.contains_key(&(bin as usize)) {
+                let old = base.files.add_without_stats(bin as usize)?;
+                for (name, value) in
+                    [CUBE_TAG, COLUMNS_TAG].into_iter().filter_map(|name| Some((name, old.tag(name)?)))
+                {
+                    add.tags.get_or_insert_default().insert(name.into(), Some(value.into()));
+                }
+                add.clustering_provider = old.clustering_provider;
+            }
+            added.push(add);
+        }
+        Ok(added)
+    }
+
+    /// Writes the change data feed.
+    async fn feed(
+        &self,
+        edit: &Edit,
+        updates: Option<LogicalPlan>,
+        inserts: Option<LogicalPlan>,
+    ) -> Result<Vec<Add>> {
+        let deleted =
+            edit.deleted.picks(Rows::Only)?.into_iter().chain(edit.dropped.iter().copied().map(Pick::from));
+        let parts = [
+            ("delete", Some(self.rows_of(deleted.collect())?)),
+            ("update_preimage", Some(self.rows_of(edit.updated.picks(Rows::Only)?)?)),
+            ("update_postimage", updates),
+            ("insert", inserts),
+        ];
+        let labelled = parts.into_iter().filter_map(|(kind, plan)| {
+            let label =
+                lit(datafusion::common::ScalarValue::Utf8View(Some(kind.into()))).alias("_change_type");
+            Some(
+                LogicalPlanBuilder::from(plan?)
+                    .project(self.own_columns().chain([label]))
+                    .and_then(LogicalPlanBuilder::build),
+            )
+        });
+        let plan =
+            union(labelled.try_collect()?)?.ok_or_else(|| exec_datafusion_err!("a feed without changes"))?;
+        let mut layout = Layout::clone(&self.layout);
+        layout.columns.push(Column::new("_change_type", &DataType::Utf8)?);
+        let writer =
+            Writer { layout: Arc::new(layout), folder: "_change_data/", rules: Vec::new(), ..self.clone() };
+        Ok(without_bins(writer.run(&self.context.optimize(&plan)?, Route::Direct).await?))
+    }
+
+    fn rows_of(&self, picks: Vec<Pick>) -> Result<LogicalPlan> {
+        Ok(Relation::from(self.target.scan(self.context)?.with_origins().picking(picks)).scan()?.plan)
+    }
+
+    fn own_columns(&self) -> impl Iterator<Item = Expr> {
+        self.layout.columns.iter().map(|column| ident(column.name.to_lowercase()))
+    }
+}
+
+fn union(plans: Vec<LogicalPlan>) -> Result<Option<LogicalPlan>> {
+    let mut plans = plans.into_iter();
+    plans
+        .next()
+        .map(|first| plans.try_fold(LogicalPlanBuilder::from(first), LogicalPlanBuilder::union)?.build())
+        .transpose()
+}

@@ -1,0 +1,104 @@
+//! The rules that a table sets for each new row.
+
+use datafusion::common::{DFSchema, Result, plan_datafusion_err};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, lit};
+use itertools::Itertools;
+use weir_delta::{Column, ColumnPath, keys};
+use weir_worker::functions;
+
+use super::{Target, field_of};
+use crate::context::Context;
+use crate::sql::{Binder, parse_expression};
+
+/// A condition on the table's columns. A row for which it is false or null fails the statement.
+#[derive(Clone)]
+pub(crate) struct Rule {
+    pub(crate) holds: Expr,
+    /// What a row that fails it breaks.
+    pub(crate) name: String,
+}
+
+impl Rule {
+    /// True, or an error that shows the row's values.
+    pub(crate) fn enforced(&self) -> Expr {
+        let columns = self.holds.column_refs().into_iter().cloned().sorted().collect_vec();
+        let message = format!(
+            "a row breaks {}, with {} = ",
+            self.name,
+            columns.iter().map(|column| &column.name).join(", ")
+        );
+        functions::ensure().call(
+            [self.holds.clone(), lit(message)]
+                .into_iter()
+                .chain(columns.into_iter().map(Expr::Column))
+                .collect(),
+        )
+    }
+}
+
+pub(crate) fn rules_of(context: &Context, target: &Target) -> Result<Vec<Rule>> {
+    let schema = DFSchema::try_from(target.layout.schema(context.zone())?)?;
+    let mut rules = Vec::new();
+    let mut pending = target
+        .layout
+        .columns
+        .iter()
+        .enumerate()
+        .map(|(at, column)| (column, ColumnPath::from(at)))
+        .collect_vec();
+    while let Some((column, path)) = pending.pop() {
+        let (value, name) = (field_of(&target.layout, &path), target.layout.name_of(&path));
+        if !column.nullable {
+            let mut parent = path.clone();
+            let is_absent =
+                parent.fields.pop().map_or(lit(false), |_| field_of(&target.layout, &parent).is_null());
+            rules.push(Rule {
+                holds: is_absent.or(value.clone().is_not_null()),
+                name: format!("the NOT NULL constraint on {name}"),
+            });
+        }
+        if let Some(sql) = generation(column) {
+            let computed =
+                stored_expression(context, sql, &schema)?.cast_to(&value.get_type(&schema)?, &schema)?;
+            let holds = binary_expr(value, Operator::IsNotDistinctFrom, computed);
+            rules.push(Rule { holds, name: format!("the rule that the generated column {name} is {sql}") });
+        }
+        if let Some(json) = column.note("delta.invariants") {
+            let invariant: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+            let sql = invariant["expression"]["expression"]
+                .as_str()
+                .ok_or_else(|| plan_datafusion_err!("the invariant of {name} is malformed"))?;
+            rules.push(Rule {
+                holds: stored_expression(context, sql, &schema)?,
+                name: format!("the invariant {sql}"),
+            });
+        }
+        let inner = |name: &String| ColumnPath {
+            column: path.column,
+            fields: [&path.fields[..], std::slice::from_ref(name)].concat(),
+        };
+        pending.extend(column.kind.fields().iter().map(|field| (field, inner(&field.name))));
+    }
+    for (key, sql) in target.metadata.configuration.iter() {
+        if let Some(name) = key.strip_prefix(keys::CONSTRAINT) {
+            rules.push(Rule {
+                holds: stored_expression(context, sql, &schema)?,
+                name: format!("the CHECK constraint {name} ({sql})"),
+            });
+        }
+    }
+    Ok(rules)
+}
+
+pub(super) fn generation(column: &Column) -> Option<&str> {
+    column.note("delta.generationExpression")
+}
+
+/// An expression from a table's metadata.
+pub(super) fn stored_expression(context: &Context, sql: &str, schema: &DFSchema) -> Result<Expr> {
+    let plan = || {
+        let parsed = parse_expression(sql)?;
+        Binder::new(context, &parsed.spellings).expression(parsed.tree, schema)
+    };
+    plan().map_err(|error| error.context(format!("the table's rule `{sql}` cannot be upheld")))
+}

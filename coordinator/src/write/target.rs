@@ -1,0 +1,259 @@
+//! The table that a statement writes to, as it will be after the statement.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, internal_err, plan_err};
+use itertools::Itertools;
+use weir_delta::{
+    Action, ColumnPath, Domain, Layout, Location, Metadata, Outcome, Protocol, Sizes, Snapshot, Transaction,
+    adaptive_target, format_size, keys,
+};
+
+use crate::context::Context;
+use crate::error::external;
+use crate::plan::DeltaTable;
+use crate::settings::{Setting, Settings};
+use crate::sql::TableName;
+
+const MAX_CLUSTERING_COLUMNS: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) name: String,
+    pub(crate) location: Location,
+    /// `None` if the statement creates the table.
+    pub(crate) base: Option<Arc<Snapshot>>,
+    pub(crate) metadata: Metadata,
+    pub(crate) protocol: Protocol,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) clustering: Vec<ColumnPath>,
+}
+
+impl Target {
+    pub(crate) async fn open(context: &Context, name: &TableName) -> Result<(Self, Arc<Snapshot>)> {
+        let snapshot = context.table(name).await?;
+        Ok((Self::of(&name.to_string(), &snapshot)?, snapshot))
+    }
+
+    pub(crate) fn of(name: &str, snapshot: &Arc<Snapshot>) -> Result<Self> {
+        snapshot
+            .protocol
+            .check_writable(&snapshot.metadata)
+            .map_err(|error| error.context(format!("cannot write to {name}")))?;
+        Ok(Self {
+            name: name.into(),
+            location: snapshot.location.clone(),
+            base: Some(snapshot.clone()),
+            metadata: snapshot.metadata.clone(),
+            protocol: snapshot.protocol.clone(),
+            layout: snapshot.layout.clone(),
+            clustering: snapshot.clustering()?,
+        })
+    }
+
+    /// A table with a new definition, after checking it.
+    pub(crate) fn define(
+        name: &str,
+        location: &Location,
+        base: Option<Arc<Snapshot>>,
+        mut metadata: Metadata,
+        cluster_by: &[Vec<String>],
+    ) -> Result<Self> {
+        if metadata.configuration.is_on(keys::ROW_TRACKING) {
+            for kind in ["RowId", "RowCommitVersion"] {
+                let key = format!("delta.rowTracking.materialized{kind}ColumnName");
+                if metadata.configuration.get(&key).is_none() {
+                    metadata.configuration.insert(&key, format!("_{kind}-{}", uuid::Uuid::new_v4()));
+                }
+            }
+        }
+        let before = base.as_ref().map(|base| base.protocol.clone()).unwrap_or_default();
+        let protocol = before.serving(&mut metadata, !cluster_by.is_empty());
+        protocol.check_writable(&metadata)?;
+        let layout = Arc::new(Layout::of(&metadata)?);
+        if !layout.partitions.iter().all_unique() || layout.data_columns().next().is_none() {
+            return plan_err!(
+                "a table needs a column that it is not partitioned by, and no partition column twice"
+            );
+        }
+        if let Some(column) =
+            layout.partitions.iter().map(|&at| &layout.columns[at]).find(|it| it.kind.nested().is_some())
+        {
+            return plan_err!(
+                "a table cannot be partitioned by {}, which is of type {}",
+                column.name,
+                column.kind
+            );
+        }
+        if !layout.partitions.is_empty() && !cluster_by.is_empty() {
+            return plan_err!("a table cannot have both CLUSTER BY and PARTITIONED BY");
+        }
+        if cluster_by.len() > MAX_CLUSTERING_COLUMNS {
+            return plan_err!(
+                "CLUSTER BY takes at most {MAX_CLUSTERING_COLUMNS} columns, not {}",
+                cluster_by.len()
+            );
+        }
+        let mut target = Self {
+            name: name.into(),
+            location: location.clone(),
+            base,
+            metadata,
+            protocol,
+            layout,
+            clustering: Vec::new(),
+        };
+        target.clustering = target.ordering_columns("CLUSTER BY", cluster_by)?;
+        Ok(target)
+    }
+
+    /// The columns that `clause` names, if files can be ordered and skipped by them.
+    pub(crate) fn ordering_columns(&self, clause: &str, names: &[Vec<String>]) -> Result<Vec<ColumnPath>> {
+        let with_stats = self.metadata.configuration.stats_columns(&self.layout);
+        let mut columns = Vec::new();
+        for name in names {
+            let (shown, column) =
+                (name.join("."), self.layout.find(&name[0]).map_err(|error| error.context(clause))?);
+            let Some(steps) = self.layout.walk(&ColumnPath { column, fields: name[1..].into() }) else {
+                return plan_err!("{clause}: there is no column {shown}");
+            };
+            let path =
+                ColumnPath { column, fields: steps[1..].iter().map(|field| field.name.clone()).collect() };
+            let problem = match steps.last() {
+                _ if self.layout.partitions.contains(&column) => "is a partition column",
+                _ if columns.contains(&path) => "is named twice",
+                Some(leaf) if leaf.kind.nested().is_some() || leaf.kind.to_string() == "binary" => {
+                    "has a type without statistics"
+                }
+                _ if !with_stats.contains(&path) => "has no statistics; see delta.dataSkippingNumIndexedCols",
+                _ => "",
+            };
+            if !problem.is_empty() {
+                return plan_err!("{clause} cannot use {shown}, which {problem}");
+            }
+            columns.push(path);
+        }
+        Ok(columns)
+    }
+
+    /// The clustering columns by name.
+    pub(crate) fn cluster_by(&self) -> Vec<Vec<String>> {
+        let names = |path: &ColumnPath| {
+            [self.layout.columns[path.column].name.clone()].into_iter().chain(path.fields.clone()).collect()
+        };
+        self.clustering.iter().map(names).collect()
+    }
+
+    /// The table as the statement found it.
+    pub(crate) fn scan(&self, context: &Context) -> Result<DeltaTable> {
+        match &self.base {
+            Some(base) => DeltaTable::new(&self.name, base, context.zone()),
+            None => internal_err!("a table that is being created has no rows"),
+        }
+    }
+
+    pub(crate) fn sizes(
+        &self,
+        settings: &Settings,
+        target: Setting,
+        minimum: Option<Setting>,
+    ) -> Result<Sizes> {
+        Sizes::choose(
+            &self.metadata.configuration,
+            settings.amount(target),
+            minimum.and_then(|it| settings.optional(it)),
+        )
+    }
+
+    /// Evaluates the adaptive target for a table of `bytes`. Returns whether the metadata changed.
+    pub(crate) fn adapt(&mut self, settings: &Settings, bytes: u64) -> Result<bool> {
+        let bounds = (settings.amount(Setting::AdaptiveMinimum), settings.amount(Setting::AdaptiveMaximum));
+        if bounds.0 > bounds.1 {
+            return plan_err!(
+                "targetFileSize.adaptive.minFileSize is above targetFileSize.adaptive.maxFileSize"
+            );
+        }
+        let properties = &mut self.metadata.configuration;
+        let adapted = adaptive_target(
+            bytes,
+            properties.size(keys::ADAPTIVE_TARGET)?,
+            bounds,
+            settings.is_on(Setting::AdaptiveStop),
+        );
+        adapted.inspect(|&bytes| properties.insert(keys::ADAPTIVE_TARGET, format_size(bytes)));
+        Ok(adapted.is_some())
+    }
+
+    pub(crate) fn check_removable(&self) -> Result<()> {
+        if self.base.as_ref().is_some_and(|base| base.metadata.configuration.is_on(keys::APPEND_ONLY)) {
+            return plan_err!(
+                "rows of {} cannot be changed or removed: {} is set",
+                self.name,
+                keys::APPEND_ONLY
+            );
+        }
+        Ok(())
+    }
+
+    /// A transaction with whatever has changed in the definition.
+    pub(crate) fn transaction(&self, operation: &'static str) -> Result<Transaction> {
+        let mut transaction = Transaction::new(&self.location, self.base.as_ref(), operation);
+        let base = self.base.as_deref();
+        if base.is_none_or(|base| base.protocol != self.protocol) {
+            transaction.actions.push(Action::Protocol(self.protocol.clone()));
+        }
+        if base.is_none_or(|base| base.metadata != self.metadata) {
+            transaction.actions.push(Action::Metadata(self.metadata.clone()));
+        }
+        let before = base
+            .map(|base| base.clustering().map(|columns| Domain::clustering(&base.layout, &columns)))
+            .transpose()?;
+        let (before, after) = (
+            before.unwrap_or(Domain::clustering(&self.layout, &[])),
+            Domain::clustering(&self.layout, &self.clustering),
+        );
+        if before.configuration != after.configuration {
+            transaction.actions.push(Action::Domain(after));
+        }
+        Ok(transaction)
+    }
+
+    /// Commits a change of rows, then compacts the partitions that it wrote to.
+    pub(crate) async fn commit(&self, context: &Arc<Context>, mut transaction: Transaction) -> Result<()> {
+        transaction.reads.extend(context.reads_of(&self.location));
+        if let (Some(batch), Some(base)) = (&context.batch, &self.base) {
+            let staged = Arc::new(base.advanced(transaction.actions.clone())?);
+            let mut batch = batch.lock();
+            *batch = Some((
+                batch.take().map_or(transaction.clone(), |(earlier, _)| earlier.followed_by(transaction)),
+                staged,
+            ));
+            return Ok(());
+        }
+        if transaction.actions.is_empty() {
+            return Ok(());
+        }
+        let written = transaction
+            .actions
+            .iter()
+            .filter_map(|it| if let Action::Add(add) = it { Some(add.clone()) } else { None });
+        let written = written.collect_vec();
+        commit_now(transaction).await?;
+        let is_wanted = context
+            .settings
+            .flag(Setting::AutoCompact)
+            .unwrap_or(self.metadata.configuration.is_on(keys::AUTO_COMPACT));
+        if is_wanted && let Err(error) = super::compaction::auto_compact(context, self, &written).await {
+            tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
+        }
+        Ok(())
+    }
+}
+
+/// A conflict becomes an error, which makes the session run the statement again.
+pub(crate) async fn commit_now(transaction: Transaction) -> Result<u64> {
+    match transaction.commit().await? {
+        Outcome::Committed(version) => Ok(version),
+        Outcome::Conflicted(conflict) => Err(external(conflict)),
+    }
+}

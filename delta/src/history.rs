@@ -1,0 +1,70 @@
+//! A table's past commits.
+
+use datafusion::common::{Result, plan_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use crate::actions::Action;
+use crate::log::{commit_time, read_commit};
+use crate::properties::keys;
+use crate::snapshot::Snapshot;
+
+const CONCURRENT_READS: usize = 16;
+
+pub struct Commit {
+    pub version: u64,
+    /// Milliseconds since 1970.
+    pub timestamp: i64,
+    /// The `commitInfo`, or null.
+    pub info: Value,
+}
+
+/// The commits that the log still holds, newest first.
+pub async fn history(snapshot: &Snapshot, limit: usize) -> Result<Vec<Commit>> {
+    let read = |version| async move {
+        Ok(read_commit(&snapshot.location, version).await?.map(|(file, actions)| {
+            let timestamp = commit_time(&file, &actions);
+            let info = actions
+                .into_iter()
+                .find_map(|it| if let Action::CommitInfo(info) = it { Some(info) } else { None });
+            Commit { version, timestamp, info: info.unwrap_or_default() }
+        }))
+    };
+    stream::iter((0..=snapshot.version).rev().take(limit))
+        .map(read)
+        .buffered(CONCURRENT_READS)
+        .try_take_while(|commit| std::future::ready(Ok(commit.is_some())))
+        .try_filter_map(|commit| std::future::ready(Ok(commit)))
+        .try_collect()
+        .await
+}
+
+/// The version that was the newest at `millis`.
+pub async fn version_at(snapshot: &Snapshot, millis: i64) -> Result<u64> {
+    let mut times: Vec<(u64, i64)> = if snapshot.metadata.configuration.is_on(keys::IN_COMMIT_TIMESTAMPS) {
+        history(snapshot, usize::MAX).await?.iter().map(|commit| (commit.version, commit.timestamp)).collect()
+    } else {
+        let files =
+            snapshot.location.store().list_with_delimiter(Some(&snapshot.location.log())).await?.objects;
+        let commit = |file: object_store::ObjectMeta| {
+            Some((
+                file.location.filename()?.strip_suffix(".json")?.parse().ok()?,
+                file.last_modified.timestamp_millis(),
+            ))
+        };
+        files.into_iter().filter_map(commit).filter(|(version, _)| *version <= snapshot.version).collect()
+    };
+    times.sort_unstable();
+    // Writers' clocks disagree, but a version is never older than the one before it.
+    for at in 1..times.len() {
+        times[at].1 = times[at].1.max(times[at - 1].1 + 1);
+    }
+    match (times.iter().rfind(|(_, time)| *time <= millis), times.first()) {
+        (Some((version, _)), _) => Ok(*version),
+        (None, first) => {
+            let first =
+                first.and_then(|it| chrono::DateTime::from_timestamp_millis(it.1)).unwrap_or_default();
+            plan_err!("that time is before the earliest version in the log, of {first}")
+        }
+    }
+}

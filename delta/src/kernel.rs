@@ -1,0 +1,147 @@
+//! What the Delta kernel does for Weir: replaying a whole log, and writing checkpoints.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, not_impl_datafusion_err};
+use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::{Engine, EngineData, Error, SnapshotRef};
+use delta_kernel_engine::DefaultEngineBuilder;
+use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
+use itertools::Itertools;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::actions::{Add, Metadata, Protocol, Remove, malformed};
+use crate::index::FileIndex;
+use crate::location::Location;
+use crate::schema::Layout;
+use crate::snapshot::Snapshot;
+
+/// Runs blocking kernel code against the store of `location`.
+pub(crate) async fn run<T: Send + 'static>(
+    location: &Location,
+    work: impl FnOnce(&Location, &dyn Engine) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let executor = Arc::new(TokioMultiThreadExecutor::new(tokio::runtime::Handle::current()));
+    let location = location.clone();
+    let task = SpawnedTask::spawn_blocking(move || {
+        work(
+            &location,
+            &DefaultEngineBuilder::new(location.store().clone()).with_task_executor(executor).build(),
+        )
+    });
+    task.await.map_err(|error| exec_datafusion_err!("the Delta log could not be read: {error}"))?
+}
+
+/// Replays the log up to `version`, or to its end.
+pub(crate) async fn replay(location: &Location, version: Option<u64>) -> Result<Snapshot> {
+    run(location, move |location, engine| {
+        let loaded = load(location, engine, version)?;
+        let protocol: Protocol = convert(loaded.table_configuration().protocol())?;
+        protocol.check_readable()?;
+        let metadata: Metadata = convert(loaded.table_configuration().metadata())?;
+        let layout = Arc::new(Layout::of(&metadata)?);
+        let mut domains = std::collections::BTreeMap::new();
+        if protocol.has("domainMetadata") {
+            for domain in loaded.get_domain_metadatas_internal(engine, None).map_err(failed)?.into_values() {
+                domains.insert(domain.domain().to_owned(), domain.configuration().to_owned());
+            }
+        }
+
+        #[derive(Deserialize)]
+        struct ScanRow {
+            #[serde(rename = "fileConstantValues", default)]
+            constants: Add,
+            path: String,
+            size: u64,
+            #[serde(rename = "modificationTime", default)]
+            modified: i64,
+            stats: Option<String>,
+            #[serde(rename = "deletionVector")]
+            deletion_vector: Option<crate::DeletionVector>,
+        }
+        let scan = loaded.clone().scan_builder().build().map_err(failed)?;
+        let batches = scan.scan_metadata(engine).map_err(failed)?.map(|batch| {
+            rows::<ScanRow>(
+                batch.and_then(|batch| batch.scan_files.apply_selection_vector()).map_err(failed)?,
+            )
+        });
+        let adds = batches.flatten_ok().map_ok(
+            |ScanRow { constants, path, size, modified, stats, deletion_vector }| Add {
+                path,
+                size,
+                modification_time: modified,
+                stats,
+                deletion_vector,
+                ..constants
+            },
+        );
+        Ok(Snapshot {
+            location: location.clone(),
+            version: loaded.version(),
+            files: Arc::new(FileIndex::new(layout.clone(), adds)?),
+            timestamp: loaded.get_timestamp(engine).unwrap_or_default(),
+            metadata,
+            protocol,
+            layout,
+            domains,
+            stamp: None,
+        })
+    })
+    .await
+}
+
+/// Every `remove` action since the last checkpoint, and those that the checkpoint retains.
+pub(crate) async fn removals(snapshot: &Snapshot) -> Result<Vec<Remove>> {
+    #[derive(Deserialize)]
+    struct Row {
+        remove: Option<Remove>,
+    }
+    let version = snapshot.version;
+    run(&snapshot.location, move |location, engine| {
+        let loaded = load(location, engine, Some(version))?;
+        let schema = delta_kernel::actions::get_commit_schema().project(&["remove"]).map_err(failed)?;
+        let batches = loaded.log_segment().read_actions(engine, schema).map_err(failed)?;
+        let rows = batches.map(|batch| rows::<Row>(batch.map_err(failed)?.actions));
+        rows.flatten_ok().filter_map_ok(|row| row.remove).collect()
+    })
+    .await
+}
+
+pub(crate) async fn checkpoint(location: &Location, version: u64) -> Result<()> {
+    run(location, move |location, engine| {
+        load(location, engine, Some(version))?.checkpoint(engine, None).map(drop).map_err(failed)
+    })
+    .await
+}
+
+fn load(location: &Location, engine: &dyn Engine, version: Option<u64>) -> Result<SnapshotRef> {
+    let builder = delta_kernel::Snapshot::builder_for(location.url().as_str());
+    match version {
+        Some(version) => builder.at_version(version).build(engine),
+        None => builder.build(engine),
+    }
+    .map_err(failed)
+}
+
+fn rows<T: DeserializeOwned>(data: Box<dyn EngineData>) -> Result<Vec<T>> {
+    let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(data).map_err(failed)?);
+    let mut writer = arrow::json::LineDelimitedWriter::new(Vec::new());
+    writer.write(&batch)?;
+    serde_json::Deserializer::from_slice(&writer.into_inner()).into_iter().try_collect().map_err(malformed)
+}
+
+fn convert<T: DeserializeOwned>(action: &impl serde::Serialize) -> Result<T> {
+    serde_json::to_value(action).and_then(serde_json::from_value).map_err(malformed)
+}
+
+pub(crate) fn failed(error: Error) -> DataFusionError {
+    match error {
+        Error::Backtraced { source, .. } => failed(*source),
+        Error::ObjectStore(error) => error.into(),
+        Error::Unsupported(message) => not_impl_datafusion_err!("{message}"),
+        other => exec_datafusion_err!("{other}"),
+    }
+}

@@ -1,0 +1,125 @@
+//! The functions that queries can call, alike in every process.
+//!
+//! Where Spark has a function, its meaning replaces DataFusion's.
+
+mod arithmetic;
+mod check;
+mod dates;
+mod strings;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+pub use arithmetic::{checked, divide, whole_divide};
+use arrow::datatypes::DataType;
+pub use check::{ensure, narrow};
+use datafusion::common::{Result, plan_err};
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+/// Spark's functions that are left to DataFusion, whose versions mean the same and which its
+/// optimizer and the file index can see through.
+const KEPT: [&str; 3] = ["like", "ilike", "abs"];
+
+static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
+    let mut all = SessionStateDefaults::default_scalar_functions();
+    all.extend(
+        datafusion_spark::all_default_scalar_functions().into_iter().filter(|it| !KEPT.contains(&it.name())),
+    );
+    all.extend(
+        arithmetic::all().into_iter().chain([ensure(), narrow()]).chain(dates::all()).chain(strings::all()),
+    );
+    all
+});
+
+/// Gives a session every function.
+pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
+    builder
+        .with_scalar_functions(SCALARS.clone())
+        .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
+        .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
+        .with_window_functions(SessionStateDefaults::default_window_functions())
+}
+
+/// Plans `EXTRACT` and `SUBSTRING` with Spark's functions.
+pub fn planner() -> Arc<dyn ExprPlanner> {
+    Arc::new(datafusion_spark::planner::SparkFunctionPlanner)
+}
+
+/// The types that a call's arguments are cast to, and the type of its result.
+type Typing = Option<(Vec<DataType>, DataType)>;
+
+/// A function of Weir's own. Its name identifies it.
+struct Function {
+    name: &'static str,
+    signature: Signature,
+    typing: fn(&[DataType]) -> Typing,
+    body: Box<dyn Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync>,
+}
+
+fn function(
+    name: &'static str,
+    typing: fn(&[DataType]) -> Typing,
+    body: impl Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync + 'static,
+) -> Arc<ScalarUDF> {
+    let signature = Signature::user_defined(Volatility::Immutable);
+    Arc::new(Function { name, signature, typing, body: Box::new(body) }.into())
+}
+
+impl Function {
+    fn types(&self, given: &[DataType]) -> Result<(Vec<DataType>, DataType)> {
+        let shown = || itertools::join(given, ", ");
+        (self.typing)(given).map_or_else(|| plan_err!("{} cannot take ({})", self.name, shown()), Ok)
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(self.types(given)?.0)
+    }
+
+    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
+        Ok(self.types(given)?.1)
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.body)(args)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// Each argument as an array with a value for every row.
+fn arrays(call: &ScalarFunctionArgs) -> Result<Vec<arrow::array::ArrayRef>> {
+    call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect()
+}

@@ -1,0 +1,157 @@
+//! One process's end of the exchange with the coordinator, for one attempt at a statement.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Once};
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err, internal_datafusion_err};
+use datafusion::execution::TaskContext;
+use datafusion_distributed::DistributedTaskContext;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use weir_filter::{Filter, Keys, Relation};
+use weir_proto::{FilePart, Outcome, ScanCounts, Seat, to_coordinator, to_worker};
+
+/// Panics in this process. To its readers, a task that panics looks like one that has finished, so
+/// any panic during an attempt puts that attempt in doubt.
+static PANICS: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Debug)]
+pub struct Link {
+    /// Carries at most one message for each partition of each plan node.
+    outbox: mpsc::UnboundedSender<to_coordinator::Message>,
+    state: Mutex<State>,
+    arrival: Notify,
+    panics_before: u64,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    unopened: HashMap<u32, weir_proto::Keys>,
+    filters: HashMap<u32, Arc<Filter>>,
+    /// By scan and task.
+    shares: HashMap<(u32, u32), Share>,
+    counts: HashMap<u32, ScanCounts>,
+    is_closed: bool,
+}
+
+#[derive(Debug)]
+enum Share {
+    Arriving(Vec<FilePart>),
+    Whole(Arc<[FilePart]>),
+    Refused(String),
+}
+
+impl Link {
+    /// A link, and the messages that it has for the coordinator.
+    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<to_coordinator::Message>) {
+        static COUNT_PANICS: Once = Once::new();
+        COUNT_PANICS.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                PANICS.fetch_add(1, Ordering::SeqCst);
+                report(panic);
+            }));
+        });
+        let (outbox, messages) = mpsc::unbounded_channel();
+        let panics_before = PANICS.load(Ordering::SeqCst);
+        (Arc::new(Self { outbox, state: Mutex::default(), arrival: Notify::new(), panics_before }), messages)
+    }
+
+    /// Takes a message from the coordinator.
+    pub fn deliver(&self, message: to_worker::Message) {
+        let mut state = self.state.lock();
+        match message {
+            to_worker::Message::Filter(filter) => {
+                state.unopened.extend(filter.keys.map(|keys| (filter.id, keys)))
+            }
+            to_worker::Message::Share(mut more) => {
+                let seat = more.seat.unwrap_or_default();
+                let Some(share) = state.shares.get_mut(&(seat.id, seat.task)) else { return };
+                let Share::Arriving(parts) = share else { return };
+                parts.append(&mut more.parts);
+                if !more.error.is_empty() {
+                    *share = Share::Refused(more.error);
+                } else if more.is_last {
+                    *share = Share::Whole(std::mem::take(parts).into());
+                }
+                self.arrival.notify_waiters();
+            }
+            to_worker::Message::Finish(_) => {
+                let has_panicked = PANICS.load(Ordering::SeqCst) != self.panics_before;
+                let fault = if has_panicked { "a task panicked; the worker's log has the cause" } else { "" };
+                let scans = std::mem::take(&mut state.counts);
+                self.send(to_coordinator::Message::Outcome(Outcome { scans, fault: fault.into() }));
+            }
+        }
+    }
+
+    /// Fails every wait, now and later.
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.arrival.notify_waiters();
+    }
+
+    /// The link of the running attempt, and the task's seat at the node `id`.
+    pub(crate) fn of(context: &Arc<TaskContext>, id: u32) -> Result<(Arc<Self>, Seat)> {
+        let link = context.session_config().get_extension::<Self>();
+        let task = DistributedTaskContext::from_ctx(context);
+        let seat = Seat { id, task: task.task_index as u32, tasks: task.task_count as u32 };
+        Ok((link.ok_or_else(|| internal_datafusion_err!("a task has no link to its coordinator"))?, seat))
+    }
+
+    pub(crate) fn send(&self, message: to_coordinator::Message) {
+        // Nobody listens once the attempt is over.
+        let _ = self.outbox.send(message);
+    }
+
+    /// The filter `id`, if it has arrived.
+    pub(crate) fn filter(&self, id: u32, relation: Relation) -> Option<Arc<Filter>> {
+        let mut state = self.state.lock();
+        if let Some(keys) = state.unopened.remove(&id).and_then(|keys| Keys::decode(keys).ok()) {
+            state.filters.insert(id, Arc::new(Filter::new(keys, relation)));
+        }
+        state.filters.get(&id).cloned()
+    }
+
+    /// The files for a task to read. The coordinator answers once the scan's filters are settled.
+    pub(crate) async fn share(&self, seat: Seat) -> Result<Arc<[FilePart]>> {
+        loop {
+            let arrival = self.arrival.notified();
+            {
+                let mut state = self.state.lock();
+                if state.is_closed {
+                    return Err(exec_datafusion_err!("the coordinator has ended this statement"));
+                }
+                let ask = || {
+                    self.send(to_coordinator::Message::WantFiles(seat));
+                    Share::Arriving(Vec::new())
+                };
+                match state.shares.entry((seat.id, seat.task)).or_insert_with(ask) {
+                    Share::Whole(parts) => return Ok(parts.clone()),
+                    Share::Refused(reason) => return exec_err!("{reason}"),
+                    Share::Arriving(_) => {}
+                }
+            }
+            arrival.await;
+        }
+    }
+
+    pub(crate) fn count(&self, scan: u32, add: impl FnOnce(&mut ScanCounts)) {
+        add(self.state.lock().counts.entry(scan).or_default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_on_any_thread_faults_the_attempt() {
+        let (link, mut messages) = Link::new();
+        std::thread::spawn(|| panic!("on purpose")).join().unwrap_err();
+        link.deliver(to_worker::Message::Finish(weir_proto::Finish {}));
+        let Ok(to_coordinator::Message::Outcome(outcome)) = messages.try_recv() else { panic!("no outcome") };
+        assert!(outcome.fault.contains("panicked"));
+    }
+}

@@ -1,0 +1,142 @@
+//! Opens a Parquet file, with its footer from a cache.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, TimeUnit};
+use bytes::Bytes;
+use datafusion::common::Result;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use object_store::ObjectStore;
+use object_store::path::Path;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::basic::Type as Physical;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::schema::types::ColumnDescPtr;
+use weir_delta::{Add, Location};
+
+use crate::Link;
+
+const FOOTER_CACHE_BYTES: u64 = 128 << 20;
+/// The end of a file that is fetched in the hope that it holds the footer and the page index.
+const TAIL_BYTES: usize = 64 << 10;
+
+/// By URL, size and time, since a file that a table refers to never changes.
+static FOOTERS: LazyLock<moka::sync::Cache<(String, u64, i64), ArrowReaderMetadata>> = LazyLock::new(|| {
+    let bytes =
+        |_: &_, footer: &ArrowReaderMetadata| footer.metadata().memory_size().try_into().unwrap_or(u32::MAX);
+    moka::sync::Cache::builder().max_capacity(FOOTER_CACHE_BYTES).weigher(bytes).build()
+});
+
+pub(super) struct DataFile {
+    source: Source,
+    size: u64,
+    link: Arc<Link>,
+    scan: u32,
+}
+
+enum Source {
+    /// Read in place: handing each read to another thread costs more than a cached read does.
+    Local(std::fs::File),
+    Remote(Arc<dyn ObjectStore>, Path),
+}
+
+impl DataFile {
+    pub(super) async fn open(
+        table: &Location,
+        add: &Add,
+        link: Arc<Link>,
+        scan: u32,
+    ) -> Result<(Self, ArrowReaderMetadata)> {
+        let url = table.resolve(&add.path)?;
+        let (source, size) = match url.to_file_path() {
+            Ok(path) if url.scheme() == "file" => {
+                let file = std::fs::File::open(path)?;
+                let size = file.metadata()?.len();
+                (Source::Local(file), size)
+            }
+            _ => (table.file(&add.path).map(|(store, path)| Source::Remote(store, path))?, add.size),
+        };
+        let mut file = Self { source, size, link, scan };
+        let key = (url.into(), size, add.modification_time);
+        if let Some(footer) = FOOTERS.get(&key) {
+            return Ok((file, footer));
+        }
+        let footer = with_preferred_types(file.get_metadata(None).await?)?;
+        FOOTERS.insert(key, footer.clone());
+        Ok((file, footer))
+    }
+
+    async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, ParquetError> {
+        if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
+            return Err(ParquetError::EOF("the footer points past the end of the file".into()));
+        }
+        self.link.count(self.scan, |counts| {
+            counts.bytes += ranges.iter().map(|it| it.end - it.start).sum::<u64>()
+        });
+        match &self.source {
+            Source::Remote(store, path) => Ok(store.get_ranges(path, ranges).await?),
+            Source::Local(file) => {
+                let read = |range: &Range<u64>| {
+                    let mut bytes = vec![0; (range.end - range.start) as usize];
+                    file.read_exact_at(&mut bytes, range.start)?;
+                    Ok(bytes.into())
+                };
+                ranges.iter().map(read).collect()
+            }
+        }
+    }
+}
+
+impl AsyncFileReader for DataFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, ParquetError>> {
+        async move { Ok(self.read(&[range]).await?.pop().unwrap_or_default()) }.boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
+        async move { self.read(&ranges).await }.boxed()
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>, ParquetError>> {
+        let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+        let size = self.size;
+        async move { reader.with_prefetch_hint(Some(TAIL_BYTES)).load_and_finish(self, size).await.map(Arc::new) }.boxed()
+    }
+}
+
+/// Reads strings as views, and INT96 timestamps as microseconds, since nanoseconds end in 2262.
+fn with_preferred_types(footer: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
+    fn prefer(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+        let kind = match field.data_type() {
+            DataType::Struct(fields) => {
+                DataType::Struct(fields.iter().map(|it| prefer(it, leaves)).collect())
+            }
+            DataType::List(element) => DataType::List(prefer(element, leaves)),
+            DataType::Map(entries, is_sorted) => DataType::Map(prefer(entries, leaves), *is_sorted),
+            kind => match leaves.next() {
+                Some(leaf) if leaf.physical_type() == Physical::INT96 => {
+                    DataType::Timestamp(TimeUnit::Microsecond, None)
+                }
+                Some(leaf) if *kind == DataType::Utf8 && leaf.path().parts().len() == 1 => DataType::Utf8View,
+                _ => kind.clone(),
+            },
+        };
+        Arc::new(Field::clone(field).with_data_type(kind))
+    }
+    let file = footer.file_metadata().schema_descr();
+    let mut leaves = file.columns().iter();
+    let stored = parquet::arrow::parquet_to_arrow_schema(file, None)?;
+    let preferred =
+        Schema::new(stored.fields().iter().map(|field| prefer(field, &mut leaves)).collect::<Vec<_>>());
+    Ok(ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new().with_schema(Arc::new(preferred)))?)
+}

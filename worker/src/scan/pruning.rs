@@ -1,0 +1,241 @@
+//! Chooses the rows of an open file that are worth decoding, from its footer and page index.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, UInt64Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use itertools::Itertools;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
+use parquet::basic::Type as Physical;
+use roaring::RoaringTreemap;
+use weir_delta::{Bounds, ColumnPath, Layout, Ranges, Test};
+
+use super::conform::{conform_values, locate};
+
+/// Positions of rows in a file, as ascending disjoint runs.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Rows(Vec<Range<u64>>);
+
+impl Rows {
+    pub(super) fn new(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
+        let runs = runs.into_iter().filter(|run| !run.is_empty());
+        Self(runs.coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) }).collect())
+    }
+
+    pub(super) fn only(rows: &RoaringTreemap) -> Self {
+        Self::new(rows.iter().map(|row| row..row.saturating_add(1)))
+    }
+
+    pub(super) fn except(rows: &RoaringTreemap) -> Self {
+        let starts = [0].into_iter().chain(rows.iter().map(|row| row.saturating_add(1)));
+        Self::new(starts.zip(rows.iter().chain([u64::MAX])).map(|(start, end)| start..end))
+    }
+
+    pub(super) fn and(&self, other: &Self) -> Self {
+        Self::new(other.0.iter().flat_map(|span| self.within(span)))
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    pub(super) fn into_positions(self) -> impl Iterator<Item = u64> {
+        self.0.into_iter().flatten()
+    }
+
+    /// The row groups that hold these rows, and the rows within them unless that is all of them.
+    pub(super) fn selection(&self, groups: &[Range<u64>]) -> (Vec<usize>, Option<RowSelection>) {
+        let (mut chosen, mut runs, mut total) = (Vec::new(), Vec::new(), 0);
+        for (at, group) in groups.iter().enumerate().filter(|(_, group)| self.within(group).next().is_some())
+        {
+            let shift = |row: u64| (row - group.start + total) as usize;
+            runs.extend(self.within(group).map(|run| shift(run.start)..shift(run.end)));
+            total += group.end - group.start;
+            chosen.push(at);
+        }
+        (
+            chosen,
+            (self.count() < total)
+                .then(|| RowSelection::from_consecutive_ranges(runs.into_iter(), total as usize)),
+        )
+    }
+
+    fn within(&self, span: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let runs = &self.0[self.0.partition_point(|run| run.end <= span.start)..];
+        let runs = runs.iter().take_while(|run| run.start < span.end);
+        runs.map(|run| run.start.max(span.start)..run.end.min(span.end)).filter(|run| !run.is_empty())
+    }
+}
+
+/// Run number `slice` of `slices`, which together cover `groups`. Cuts fall between groups if there are enough.
+pub(super) fn slice_of(groups: &[Range<u64>], slice: u32, slices: u32) -> Rows {
+    let total = groups.last().map_or(0, |group| group.end);
+    let cut = |at: u32| match groups.len() * at as usize / slices.max(1) as usize {
+        group if groups.len() >= slices as usize => groups.get(group).map_or(total, |group| group.start),
+        _ => total * u64::from(at) / u64::from(slices),
+    };
+    Rows::new(Some(cut(slice)..cut(slice + 1)))
+}
+
+/// The row groups of a file.
+pub(super) struct Groups<'a> {
+    pub(super) spans: Vec<Range<u64>>,
+    footer: &'a ArrowReaderMetadata,
+    layout: &'a Layout,
+}
+
+/// The pages of one column in one row group.
+struct Pages<'a>(&'a ColumnPath, Bounds);
+
+impl<'a> Groups<'a> {
+    pub(super) fn new(footer: &'a ArrowReaderMetadata, layout: &'a Layout) -> Self {
+        let counts = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64);
+        Self { spans: spans(0, counts), footer, layout }
+    }
+
+    /// The rows of the groups and pages that pass `test`, and the number of groups that do not.
+    pub(super) fn prune(&self, test: &Test) -> (Rows, usize) {
+        let passed = test.run(self);
+        let mut rows = Rows::new(passed.set_indices().map(|group| self.spans[group].clone()));
+        for path in test.paths() {
+            let of_group = |group| {
+                self.prune_pages(test, path, group).unwrap_or_else(|| vec![self.spans[group].clone()])
+            };
+            rows = rows.and(&Rows::new(passed.set_indices().flat_map(of_group)));
+        }
+        (rows, passed.len() - passed.count_set_bits())
+    }
+
+    fn prune_pages(&self, test: &Test, path: &ColumnPath, group: usize) -> Option<Vec<Range<u64>>> {
+        let metadata = self.footer.metadata();
+        let (values, offsets) = metadata.column_index().zip(metadata.offset_index())?;
+        let (leaf, field, kind) = self.leaf(path)?;
+        (offsets.get(group)?.get(leaf)?.page_locations().len() > 1).then_some(())?;
+        let (reader, group_at) = (self.reader(leaf, &field)?, [&group]);
+        let counts = reader.data_page_row_counts(offsets, metadata.row_groups(), group_at).ok()??;
+        let (mins, maxes) = (
+            reader.data_page_mins(values, offsets, group_at),
+            reader.data_page_maxes(values, offsets, group_at),
+        );
+        let nulls = reader.data_page_null_counts(values, offsets, group_at).ok()?;
+        let pages = Pages(path, bounds(mins.ok()?, maxes.ok()?, nulls, counts.values(), &kind)?);
+        let spans = spans(self.spans[group].start, counts.values().iter().copied());
+        Some(test.run(&pages).set_indices().map(|page| spans[page].clone()).collect())
+    }
+
+    /// The leaf column at `path`, its type in the file and its type in the table, if its bounds can be trusted.
+    fn leaf(&self, path: &ColumnPath) -> Option<(usize, FieldRef, DataType)> {
+        (!self.layout.partitions.contains(&path.column)).then_some(())?;
+        let steps = self.layout.walk(path)?;
+        let mut field = FieldRef::new(Field::new_struct("", self.footer.schema().fields().clone(), false));
+        let mut names = Vec::new();
+        for step in &steps {
+            let DataType::Struct(fields) = field.data_type() else { return None };
+            field = fields[locate(fields, step, self.layout.mapping).ok()??].clone();
+            names.push(field.name().clone());
+        }
+        let (leaf, column) =
+            self.footer.parquet_schema().columns().iter().find_position(|it| it.path().parts() == names)?;
+        // Old writers compared bytes as signed numbers, and INT96 has no agreed order.
+        let is_old = |group: &parquet::file::metadata::RowGroupMetaData| {
+            group
+                .column(leaf)
+                .statistics()
+                .is_some_and(|it| it.is_min_max_deprecated() && it.min_bytes_opt().is_some())
+        };
+        let is_trusted = match column.physical_type() {
+            Physical::INT96 => false,
+            Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY => {
+                !self.footer.metadata().row_groups().iter().any(is_old)
+            }
+            _ => true,
+        };
+        (is_trusted && column.max_rep_level() == 0).then_some((
+            leaf,
+            field,
+            steps.last()?.query_type("UTC").ok()?,
+        ))
+    }
+
+    fn reader<'b>(&'b self, leaf: usize, field: &'b Field) -> Option<StatisticsConverter<'b>> {
+        let reader =
+            StatisticsConverter::from_column_index(leaf, field, self.footer.parquet_schema()).ok()?;
+        Some(reader.with_missing_null_counts_as_zero(false))
+    }
+}
+
+impl Ranges for Groups<'_> {
+    fn count(&self) -> usize {
+        self.spans.len()
+    }
+
+    fn bounds(&self, path: &ColumnPath) -> Option<Bounds> {
+        let (leaf, field, kind) = self.leaf(path)?;
+        let (reader, groups) = (self.reader(leaf, &field)?, self.footer.metadata().row_groups());
+        let counts = self.spans.iter().map(|span| span.end - span.start).collect_vec();
+        let (mins, maxes) = (reader.row_group_mins(groups).ok()?, reader.row_group_maxes(groups).ok()?);
+        bounds(mins, maxes, reader.row_group_null_counts(groups).ok()?, &counts, &kind)
+    }
+}
+
+impl Ranges for Pages<'_> {
+    fn count(&self) -> usize {
+        self.1.min.len()
+    }
+
+    fn bounds(&self, path: &ColumnPath) -> Option<Bounds> {
+        (path == self.0).then(|| self.1.clone())
+    }
+}
+
+fn bounds(
+    mins: ArrayRef,
+    maxes: ArrayRef,
+    nulls: UInt64Array,
+    rows: &[u64],
+    kind: &DataType,
+) -> Option<Bounds> {
+    ([mins.len(), maxes.len(), nulls.len()] == [rows.len(); 3]).then_some(())?;
+    Some(Bounds {
+        min: conform_values(&mins, kind).ok()?,
+        max: conform_values(&maxes, kind).ok()?,
+        has_value: BooleanBuffer::collect_bool(rows.len(), |at| {
+            nulls.is_null(at) || nulls.value(at) != rows[at]
+        }),
+        nulls,
+    })
+}
+
+fn spans(mut next: u64, counts: impl Iterator<Item = u64>) -> Vec<Range<u64>> {
+    let span = |count: u64| {
+        let start = next;
+        next = next.saturating_add(count);
+        start..next
+    };
+    counts.map(span).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_cover_every_row_once() {
+        for counts in [vec![], vec![1], vec![10], vec![3, 0, 4], vec![5; 7]] {
+            let groups = spans(0, counts.iter().copied());
+            for slices in 1..9 {
+                let rows = (0..slices).flat_map(|slice| slice_of(&groups, slice, slices).into_positions());
+                assert_eq!(rows.collect_vec(), (0..counts.iter().sum()).collect_vec());
+            }
+        }
+    }
+
+    #[test]
+    fn deleted_rows_leave_gaps() {
+        let rows = Rows::except(&[0, 3, 4, 9].into()).and(&Rows::new([0..2, 4..10]));
+        assert_eq!(rows, Rows(vec![1..2, 5..9]));
+        assert_eq!(rows.selection(&[0..2, 2..5, 5..10]).0, [0, 2]);
+    }
+}

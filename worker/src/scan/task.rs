@@ -1,0 +1,143 @@
+//! One task of a scan: its partitions take parts of files from one queue.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use arrow::compute::BatchCoalescer;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use weir_delta::{Location, Test};
+use weir_proto::{FilePart, Seat};
+
+use super::Plan;
+use super::part::read_part;
+use super::sieve::Tally;
+use super::top::Best;
+use crate::Link;
+
+/// Files that a partition has in flight, when they are a network away.
+const REMOTE_FILES_AHEAD: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Task {
+    pub(super) plan: Arc<Plan>,
+    pub(super) link: Arc<Link>,
+    pub(super) location: Location,
+    pub(super) batch_rows: usize,
+    pub(super) static_test: Test,
+    pub(super) tally: Tally,
+    pub(super) best: Best,
+    seat: Seat,
+    next_part: AtomicUsize,
+    rows_returned: AtomicUsize,
+}
+
+impl Task {
+    pub(super) fn new(plan: Arc<Plan>, context: &Arc<TaskContext>) -> Result<Self> {
+        let (link, seat) = Link::of(context, plan.scan.id)?;
+        Ok(Self {
+            location: Location::parse(&plan.scan.location)?,
+            batch_rows: context.session_config().batch_size(),
+            static_test: Test::All(
+                plan.predicates().iter().map(|it| Test::may_hold(it, &plan.schema)).collect(),
+            ),
+            tally: Tally::default(),
+            best: Best::default(),
+            next_part: AtomicUsize::new(0),
+            rows_returned: AtomicUsize::new(0),
+            plan,
+            link,
+            seat,
+        })
+    }
+
+    /// The rows of one partition.
+    pub(super) fn read(self: Arc<Self>) -> BoxStream<'static, Result<RecordBatch>> {
+        let scan = &self.plan.scan;
+        let stops_early = scan.limit.is_some() || scan.top.is_some();
+        let ahead = if stops_early || self.location.local_path().is_some() { 1 } else { REMOTE_FILES_AHEAD };
+        let is_sparse = !self.plan.expressions.is_empty() && !scan.columns.is_empty() && scan.limit.is_none();
+        let batch_rows = self.batch_rows;
+
+        let task = self.clone();
+        let parts = stream::once(async move {
+            let share = task.link.share(task.seat).await?;
+            let claims = std::iter::from_fn(move || task.claim(&share)).flatten();
+            Result::<_>::Ok(stream::iter(claims.map(Result::Ok)))
+        });
+        let task = self.clone();
+        let batches = parts
+            .try_flatten()
+            .map_ok(move |part| read_part(task.clone(), part))
+            .try_buffered(ahead)
+            .try_flatten()
+            .boxed();
+        let batches = stream::try_unfold((batches, self), |(mut batches, task)| async move {
+            while !task.is_satisfied() {
+                // Local files never make a task wait, so it has to give way by itself.
+                tokio::task::coop::consume_budget().await;
+                match batches.try_next().await? {
+                    None => break,
+                    Some(batch) if batch.num_rows() == 0 => {}
+                    Some(batch) => {
+                        task.rows_returned.fetch_add(batch.num_rows(), Relaxed);
+                        return Ok(Some((batch, (batches, task))));
+                    }
+                }
+            }
+            Ok(None)
+        });
+        if is_sparse { coalesced(batches.boxed(), batch_rows) } else { batches.boxed() }
+    }
+
+    /// Takes the next part, or all the parts of the next bin.
+    fn claim(&self, share: &[FilePart]) -> Option<Vec<FilePart>> {
+        let end_of = |start: usize| {
+            let (first, rest) = share.get(start..)?.split_first()?;
+            Some(
+                start
+                    + 1
+                    + rest
+                        .iter()
+                        .take_while(|part| self.plan.scan.is_binned && part.bin == first.bin)
+                        .count(),
+            )
+        };
+        let start = self.next_part.fetch_update(Relaxed, Relaxed, end_of).ok()?;
+        Some(share[start..end_of(start)?].to_vec())
+    }
+
+    fn is_satisfied(&self) -> bool {
+        self.plan.scan.limit.is_some_and(|limit| self.rows_returned.load(Relaxed) >= limit)
+    }
+}
+
+/// Joins the small batches that filters leave, which also frees the pages that their strings point into.
+fn coalesced(
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    rows: usize,
+) -> BoxStream<'static, Result<RecordBatch>> {
+    stream::try_unfold(
+        (batches.fuse(), None),
+        move |(mut batches, mut joined): (_, Option<BatchCoalescer>)| async move {
+            while !joined.as_ref().is_some_and(BatchCoalescer::has_completed_batch) {
+                let Some(batch) = batches.try_next().await? else {
+                    joined.as_mut().map(BatchCoalescer::finish_buffered_batch).transpose()?;
+                    break;
+                };
+                let new = || {
+                    BatchCoalescer::new(batch.schema(), rows).with_biggest_coalesce_batch_size(Some(rows / 2))
+                };
+                joined.get_or_insert_with(new).push_batch(batch)?;
+            }
+            Ok(joined
+                .as_mut()
+                .and_then(BatchCoalescer::next_completed_batch)
+                .map(|batch| (batch, (batches, joined))))
+        },
+    )
+    .boxed()
+}

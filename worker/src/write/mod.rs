@@ -1,0 +1,155 @@
+//! Writes rows into Parquet files of a target size, and reports them. It commits nothing.
+
+mod bin;
+mod curve;
+mod file;
+mod group;
+mod partition;
+mod roll;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+pub use bin::Bin;
+pub use curve::Curve;
+use datafusion::common::Result;
+use datafusion::common::cast::as_string_array;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use weir_delta::{Add, ColumnPath, Layout};
+
+use self::group::Groups;
+use self::roll::Roller;
+use crate::Link;
+use crate::codec::garbled;
+use crate::step::Run;
+
+/// The input has the table's columns, then those that `grouping` names. There are no expressions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Write {
+    pub location: String,
+    /// A folder within the table, with its slash, or nothing.
+    pub folder: String,
+    pub layout: Arc<Layout>,
+    pub stats_columns: Vec<ColumnPath>,
+    pub target_bytes: u64,
+    pub grouping: Grouping,
+    /// The rows that each bin will have, where that is known.
+    pub bin_rows: BTreeMap<u64, u64>,
+}
+
+/// Which rows share files.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Grouping {
+    /// Those of one table partition, in the order that they come.
+    Partitions,
+    /// Those of one bin, which come together and are of one table partition. Needs the bin column.
+    Bins,
+    /// Those of one table partition and bin, sorted by cell and then by rank. Needs these three
+    /// columns. A cell must fit in memory.
+    SortedBins,
+}
+
+/// A row of the writer's output.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Written {
+    File {
+        add: Box<Add>,
+        bin: u64,
+    },
+    /// The last row of each of `writers` writers. Without it, that writer's files are not all there.
+    End {
+        writer: u32,
+        writers: u32,
+    },
+}
+
+impl Written {
+    pub(crate) fn schema() -> SchemaRef {
+        Arc::new(Schema::new(vec![Field::new("written", DataType::Utf8, false)]))
+    }
+
+    pub fn parse(batch: &RecordBatch) -> Result<Vec<Self>> {
+        as_string_array(batch.column(0))?
+            .iter()
+            .flatten()
+            .map(|row| serde_json::from_str(row).map_err(garbled))
+            .collect()
+    }
+}
+
+impl Write {
+    pub(crate) fn run(&self, run: Run) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (_, seat) = Link::of(&run.context, 0)?;
+        let end = Written::End {
+            writer: seat.task * run.partitions + run.partition,
+            writers: seat.tasks * run.partitions,
+        };
+        let write = self.clone();
+        let report = async move {
+            let mut rows = write.write_all(run).await?;
+            rows.push(end);
+            let rows = rows.iter().map(|row| serde_json::to_string(row).map(Some).map_err(garbled));
+            Ok(RecordBatch::try_new(
+                Written::schema(),
+                vec![Arc::new(rows.collect::<Result<StringArray>>()?)],
+            )?)
+        };
+        Ok(stream::once(report).boxed())
+    }
+
+    async fn write_all(&self, Run { mut input, context, partitions, .. }: Run) -> Result<Vec<Written>> {
+        let mut roller = Roller::new(self, &context, partitions)?;
+        let bin_column = self.layout.columns.len();
+        match self.grouping {
+            Grouping::Partitions if self.layout.partitions.is_empty() => {
+                while let Some(batch) = input.try_next().await? {
+                    roller.write(batch).await?;
+                }
+            }
+            Grouping::Bins => {
+                let mut current = None;
+                while let Some(batch) = input.try_next().await? {
+                    let mut start = 0;
+                    for run in
+                        batch.column(bin_column).as_primitive::<UInt64Type>().values().chunk_by(u64::eq)
+                    {
+                        if current.replace(run[0]) != Some(run[0]) {
+                            roller.begin(run[0], self.bin_rows.get(&run[0]).copied()).await?;
+                        }
+                        roller.write(batch.slice(start, run.len())).await?;
+                        start += run.len();
+                    }
+                }
+            }
+            Grouping::Partitions | Grouping::SortedBins => {
+                let mut groups = Groups::new(self, input.schema(), &context, partitions)?;
+                while let Some(batch) = input.try_next().await? {
+                    groups.add(batch)?;
+                }
+                groups.drain_into(&mut roller).await?;
+            }
+        }
+        roller.finish().await
+    }
+}
+
+/// The bytes that the rows of `batch` hold, apart from whatever else shares their buffers.
+fn used_bytes(batch: &RecordBatch) -> usize {
+    let bytes = |column: &arrow::array::ArrayRef| match column.as_string_view_opt() {
+        Some(views) => views.total_buffer_bytes_used() + views.views().inner().len(),
+        None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
+    };
+    batch.columns().iter().map(bytes).sum()
+}
+
+/// What each of a task's `writers` may hold in memory at one stage of its work.
+fn memory_share(context: &datafusion::execution::TaskContext, writers: u32) -> usize {
+    match context.memory_pool().memory_limit() {
+        datafusion::execution::memory_pool::MemoryLimit::Finite(bytes) => bytes / 4 / writers.max(1) as usize,
+        _ => usize::MAX,
+    }
+}

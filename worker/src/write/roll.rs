@@ -1,0 +1,126 @@
+//! Decides where one file ends and the next begins.
+//!
+//! Parquet's running size overstates rows that it has not compressed yet, so it serves only as a
+//! ceiling. A file ends on its true size, which is known after each row group.
+
+use arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use weir_delta::Location;
+
+use super::file::OpenFile;
+use super::{Write, Written, memory_share, used_bytes};
+
+/// The sizes that files are kept between, in targets.
+const LOW: f64 = 0.87;
+const HIGH: f64 = 1.11;
+/// The largest size that is planned for.
+const FULL: f64 = 1.08;
+const ROW_GROUP_BYTES: usize = 128 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+pub(super) struct Roller<'a> {
+    write: &'a Write,
+    location: Location,
+    memory_bytes: usize,
+    bin: u64,
+    /// The rows of this bin that are still to come, if known.
+    rows_left: Option<u64>,
+    /// Bytes on disk for each row, as last measured in this bin.
+    density: Option<f64>,
+    file: Option<OpenFile<'a>>,
+    written: Vec<Written>,
+}
+
+impl<'a> Roller<'a> {
+    pub(super) fn new(write: &'a Write, context: &TaskContext, writers: u32) -> Result<Self> {
+        Ok(Self {
+            write,
+            location: Location::parse(&write.location)?,
+            memory_bytes: memory_share(context, writers).clamp(8 << 20, ROW_GROUP_BYTES),
+            bin: 0,
+            rows_left: None,
+            density: None,
+            file: None,
+            written: Vec::new(),
+        })
+    }
+
+    /// Ends the open file. The rows that follow are those of `bin`.
+    pub(super) async fn begin(&mut self, bin: u64, rows: Option<u64>) -> Result<()> {
+        self.close().await?;
+        (self.bin, self.rows_left, self.density) = (bin, rows, None);
+        Ok(())
+    }
+
+    pub(super) async fn write(&mut self, mut batch: RecordBatch) -> Result<()> {
+        let target = self.write.target_bytes as f64;
+        let row_bytes = (used_bytes(&batch) as f64 / batch.num_rows().max(1) as f64).max(1.0);
+        while batch.num_rows() > 0 {
+            let mut file = match self.file.take() {
+                Some(file) => file,
+                None => OpenFile::create(self.write, &self.location, &batch)?,
+            };
+            let limit = (self.goal(&file) * 1.04).min(HIGH);
+            // Rows differ in width, so each step takes a part of the room that is left.
+            let room = (limit - file.most_bytes() as f64 / target).max(0.0) + 0.03;
+            let rows = ((room * target).min(self.memory_bytes as f64) / row_bytes / 3.0) as usize;
+            let rows = rows.clamp(1, batch.num_rows());
+            file.write(&batch.slice(0, rows)).await?;
+            batch = batch.slice(rows, batch.num_rows() - rows);
+            self.rows_left = self.rows_left.map(|left| left.saturating_sub(rows as u64));
+
+            let (group_rows, group_bytes) = file.buffered();
+            let mut is_full = false;
+            if file.most_bytes() as f64 >= limit * target
+                || group_bytes >= self.memory_bytes
+                || group_rows >= ROW_GROUP_ROWS
+            {
+                file.end_row_group().await?;
+                self.density = Some(file.most_bytes() as f64 / file.rows() as f64);
+                is_full = file.most_bytes() as f64 / target >= (self.goal(&file) * 0.97).max(LOW);
+            }
+            self.file = Some(file);
+            if is_full {
+                self.close().await?;
+            }
+            // Encoding never waits, and a long stretch of it would starve the process's connections.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Vec<Written>> {
+        self.close().await?;
+        Ok(self.written)
+    }
+
+    /// The size for the open file to reach, in targets.
+    fn goal(&self, file: &OpenFile) -> f64 {
+        match (self.rows_left, self.density) {
+            (None, _) => 1.03,
+            // Stop short to measure, while the file can still become any planned size.
+            (Some(_), None) => 0.92,
+            (Some(left), Some(density)) => {
+                even_size((file.rows() + left) as f64 * density / self.write.target_bytes as f64)
+            }
+        }
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        if let Some(file) = self.file.take() {
+            self.written.push(Written::File { add: Box::new(file.close().await?), bin: self.bin });
+        }
+        Ok(())
+    }
+}
+
+/// The size of the next file of `total` targets' worth of rows: an even share if that is large enough.
+fn even_size(total: f64) -> f64 {
+    let files = (total / FULL).ceil().max(total.round());
+    match total / files {
+        _ if files <= 1.0 => HIGH,
+        share if share >= LOW + 0.02 => share,
+        _ => FULL,
+    }
+}
