@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,10 +56,36 @@ class Deployment:
     address: str
     logs: Path
     processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, Sequence[str | Path]] = field(default_factory=dict)
 
     def start(self, name: str, *command: str | Path) -> None:
+        """Start a process. Without a command, start the one that `name` ran before."""
+        self.commands[name] = command or self.commands[name]
         with (self.logs / f"{name}.log").open("ab") as log:
-            self.processes[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.processes[name] = subprocess.Popen(
+                self.commands[name],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | self.environment,
+            )
+
+    def start_etcd(self, *flags: str, scheme: str = "http") -> str:
+        """Start etcd, and return its URL."""
+        client, peer = free_addresses(2)
+        self.start(
+            "etcd",
+            "etcd",
+            f"--data-dir={self.logs}/etcd",
+            f"--listen-client-urls={scheme}://{client}",
+            f"--advertise-client-urls={scheme}://{client}",
+            f"--listen-peer-urls=http://{peer}",
+            f"--initial-advertise-peer-urls=http://{peer}",
+            f"--initial-cluster=default=http://{peer}",
+            *flags,
+        )
+        return f"{scheme}://{client}"
 
     def stop(self) -> None:
         """Stop the processes in reverse order, so that etcd outlives its clients."""
@@ -123,35 +149,36 @@ class Deployment:
 
 
 @contextmanager
-def deploy(
-    binary: Path, warehouse: Path, workers: int = 0, memory: str | None = None
-) -> Iterator[Deployment]:
-    """Run `weir serve`, or a cluster if there are `workers`. `memory` applies to each process."""
-    front, client, peer, *worker_addresses = free_addresses(3 + workers)
-    limit = ["--memory", memory] if memory else []
-    serving = ["--warehouse", str(warehouse.resolve()), "--listen", front, *limit]
+def empty_deployment() -> Iterator[Deployment]:
+    """A deployment without processes. Those that are started in it stop with it."""
     with tempfile.TemporaryDirectory(prefix="weir-run-") as folder:
-        weir = Deployment(front, Path(folder))
+        weir = Deployment(free_addresses(1)[0], Path(folder))
         try:
-            if workers:
-                etcd = f"http://{client}"
-                weir.start(
-                    "etcd",
-                    "etcd",
-                    f"--data-dir={folder}/etcd",
-                    f"--listen-client-urls={etcd}",
-                    f"--advertise-client-urls={etcd}",
-                    f"--listen-peer-urls=http://{peer}",
-                    f"--initial-advertise-peer-urls=http://{peer}",
-                    f"--initial-cluster=default=http://{peer}",
-                )
-                weir.start("coordinator", binary, "coordinator", "--etcd", etcd, *serving)
-                for number, address in enumerate(worker_addresses, 1):
-                    worker = ["worker", "--etcd", etcd, "--listen", address, *limit]
-                    weir.start(f"worker{number}", binary, *worker)
-            else:
-                weir.start("server", binary, "serve", *serving)
-            weir.wait_until_ready(workers)
             yield weir
         finally:
             weir.stop()
+
+
+@contextmanager
+def deploy(
+    binary: Path,
+    warehouse: Path | str,
+    workers: int = 0,
+    memory: str | None = None,
+    flags: Sequence[str | Path] = (),
+    environment: Mapping[str, str] | None = None,
+) -> Iterator[Deployment]:
+    """Run `weir serve`, or a cluster if there are `workers`. `flags` go to the one that serves clients."""
+    limit = ["--memory", memory] if memory else []
+    with empty_deployment() as weir:
+        weir.environment.update(environment or {})
+        serving = ["--warehouse", warehouse, "--listen", weir.address, *limit, *flags]
+        if workers:
+            etcd = weir.start_etcd()
+            weir.start("coordinator", binary, "coordinator", "--etcd", etcd, *serving)
+            for number in range(1, workers + 1):
+                weir.start(f"worker{number}", binary, "worker", "--etcd", etcd, *limit)
+        else:
+            weir.start("server", binary, "serve", *serving)
+        weir.wait_until_ready(workers)
+        yield weir
