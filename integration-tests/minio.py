@@ -1,0 +1,97 @@
+"""A real MinIO on loopback. A test module gets its fixtures with `from minio import bucket, minio`."""
+
+import http.client
+import itertools
+import os
+import secrets
+import time
+from dataclasses import dataclass
+
+import pytest
+from pyarrow import fs
+
+from servers import START_SECONDS, empty_deployment
+
+REGION = "us-east-1"
+SERIALS = itertools.count()
+
+# Without this, the AWS SDK in pyarrow may ask an instance's metadata service for its region.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@dataclass(frozen=True)
+class Minio:
+    address: str
+    key: str
+    secret: str
+
+    def environment(self, address=None):
+        """Variables for Weir, which are also storage options for delta-rs. `address` is that of a proxy."""
+        endpoint = f"http://{address or self.address}"
+        return {
+            "AWS_ACCESS_KEY_ID": self.key,
+            "AWS_SECRET_ACCESS_KEY": self.secret,
+            "AWS_ENDPOINT": endpoint,
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_REGION": REGION,
+            "AWS_ALLOW_HTTP": "true",
+        }
+
+    def files(self):
+        return fs.S3FileSystem(
+            access_key=self.key,
+            secret_key=self.secret,
+            endpoint_override=self.address,
+            scheme="http",
+            region=REGION,
+            allow_bucket_creation=True,
+        )
+
+    def new_bucket(self):
+        """Make an empty bucket, and return its URL."""
+        name = f"bucket{next(SERIALS)}"
+        self.files().create_dir(name)
+        return f"s3://{name}"
+
+    def keys(self, url):
+        """The keys of the objects under `url`, relative to it."""
+        root = url.removeprefix("s3://")
+        listed = self.files().get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+        return sorted(info.path.removeprefix(f"{root}/") for info in listed if info.is_file)
+
+
+def is_ready(address):
+    connection = http.client.HTTPConnection(address, timeout=5)
+    try:
+        connection.request("GET", "/minio/health/cluster")
+        return connection.getresponse().status == http.HTTPStatus.OK
+    except OSError:
+        return False
+    finally:
+        connection.close()
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with empty_deployment() as store:
+        server = Minio(store.address, secrets.token_hex(8), secrets.token_hex(16))
+        store.environment.update(
+            MINIO_ROOT_USER=server.key,
+            MINIO_ROOT_PASSWORD=server.secret,
+            MINIO_BROWSER="off",
+            # MinIO would otherwise ask its makers for a newer release.
+            MINIO_UPDATE="off",
+        )
+        folders = [f"--certs-dir={store.logs}/certs", store.logs / "data"]
+        store.start("minio", "minio", "server", "--quiet", f"--address={store.address}", *folders)
+        deadline = time.monotonic() + START_SECONDS
+        while not is_ready(store.address):
+            assert not store.deaths()
+            assert time.monotonic() < deadline, store.log("minio")
+            time.sleep(0.05)
+        yield server
+
+
+@pytest.fixture
+def bucket(minio):
+    return minio.new_bucket()
