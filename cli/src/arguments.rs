@@ -1,12 +1,15 @@
 //! Commands and flags.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use url::Url;
+use weir_client::{Remote, address};
 use weir_coordinator::Settings;
 
 use crate::Result;
+use crate::trust::{Exposure, Peers};
 
 /// Weir: SQL on Delta Lake that opens only the files that a join can match.
 #[derive(Parser)]
@@ -14,6 +17,15 @@ use crate::Result;
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
+    /// How to write the log, which goes to standard error; WEIR_LOG sets its level
+    #[arg(long, env = "WEIR_LOG_FORMAT", default_value = "text", global = true)]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -29,10 +41,12 @@ pub(crate) enum Command {
         #[command(flatten)]
         server: Server,
         #[command(flatten)]
-        etcd: Etcd,
+        peers: Peers,
     },
     /// Scan and write for coordinators
     Worker(Worker),
+    /// Make benchmark tables on a server, time queries on it, or put it under load
+    Bench(weir_bench::Arguments),
     /// List the settings that SET and --set take
     Settings,
 }
@@ -42,9 +56,8 @@ pub(crate) struct Sql {
     /// A folder, or an s3://, abfss:// or gs:// URL [default: the current folder]
     #[arg(long, env = "WEIR_WAREHOUSE", value_name = "URL")]
     pub(crate) warehouse: Option<String>,
-    /// A server to use instead of a warehouse
-    #[arg(long, env = "WEIR_CONNECT", value_name = "grpc://HOST:PORT", value_parser = address)]
-    pub(crate) connect: Option<Url>,
+    #[command(flatten)]
+    pub(crate) remote: Remote,
     /// Statements to run
     #[arg(
         short,
@@ -86,6 +99,15 @@ pub(crate) struct Server {
     /// A folder or URL outside the warehouse that statements may use
     #[arg(long, env = "WEIR_ALLOW_PATH", value_name = "URL", value_delimiter = ',')]
     pub(crate) allow_path: Vec<String>,
+    /// A JSON list of who may connect, each with a name, a role, and a password or a token
+    #[arg(long, env = "WEIR_USERS", value_name = "FILE")]
+    pub(crate) users: Option<PathBuf>,
+    /// How many statements run at once; the others wait their turn [default: 16, or more with many cores]
+    #[arg(long, env = "WEIR_MAX_STATEMENTS", value_name = "N")]
+    pub(crate) max_statements: Option<NonZeroU32>,
+    /// How many clients may be connected
+    #[arg(long, env = "WEIR_MAX_CONNECTIONS", value_name = "N", default_value = "10000")]
+    pub(crate) max_connections: NonZeroU32,
     #[command(flatten)]
     pub(crate) exposure: Exposure,
     #[command(flatten)]
@@ -97,7 +119,7 @@ pub(crate) struct Server {
 #[derive(Args)]
 pub(crate) struct Worker {
     #[command(flatten)]
-    pub(crate) etcd: Etcd,
+    pub(crate) peers: Peers,
     /// The address for coordinators and other workers
     #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:0")]
     pub(crate) listen: String,
@@ -108,24 +130,6 @@ pub(crate) struct Worker {
     pub(crate) exposure: Exposure,
     #[command(flatten)]
     pub(crate) memory: Memory,
-}
-
-#[derive(Args)]
-pub(crate) struct Etcd {
-    /// The endpoints of etcd
-    #[arg(long, env = "WEIR_ETCD", value_name = "URL[,URL]", value_delimiter = ',', required = true)]
-    #[arg(value_parser = |text: &str| address(text).map(|url| url.as_str().trim_end_matches('/').to_owned()))]
-    pub(crate) etcd: Vec<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct Exposure {
-    /// An address for /healthz and /readyz
-    #[arg(long, env = "WEIR_HTTP", value_name = "ADDR")]
-    pub(crate) http: Option<String>,
-    /// Listen beyond loopback, although nobody who connects is asked for credentials
-    #[arg(long, env = "WEIR_INSECURE")]
-    pub(crate) insecure: bool,
 }
 
 #[derive(Args)]
@@ -175,13 +179,5 @@ fn size(text: &str) -> Result<u64> {
     match weir_delta::parse_size("it", text, 1).map_err(weir_coordinator::Error::from)? {
         bytes if bytes < weir_delta::MIB => Err("it must be at least 1m".into()),
         bytes => Ok(bytes),
-    }
-}
-
-/// Takes `HOST:PORT`, alone or after `grpc://`, `grpc+tcp://` or `http://`.
-fn address(text: &str) -> Result<Url> {
-    match text.split_once("://").unwrap_or(("http", text)) {
-        ("grpc" | "grpc+tcp" | "http", rest) => Ok(Url::parse(&format!("http://{rest}"))?),
-        (scheme, _) => Err(format!("{scheme}:// is not supported; use grpc:// or http://").into()),
     }
 }

@@ -2,16 +2,19 @@
 
 mod arguments;
 mod demo;
+mod http;
 mod serve;
 mod shell;
+mod trust;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
+use weir_client::Result;
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,15 +22,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Planning recurses as deep as a statement nests. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
 
-type Result<T = (), E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
-
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let Arguments { command, log_format } = Arguments::parse();
     let level = if matches!(command, Command::Sql(_) | Command::Demo) { "error" } else { "info" };
     let filter =
         EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new(format!("off,weir={level}")));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    log.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+    let log = log.with_writer(std::io::stderr);
+    match log_format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads the output has seen enough, as `head` does.
@@ -52,8 +57,9 @@ fn run(command: Command) -> Result {
         match command {
             Command::Demo => demo::run().await,
             Command::Sql(sql) => shell::run(sql).await,
-            Command::Serve(server) => serve::coordinator(server, Vec::new()).await,
-            Command::Coordinator { server, etcd } => serve::coordinator(server, etcd.etcd).await,
+            Command::Serve(server) => serve::coordinator(server, None).await,
+            Command::Coordinator { server, peers } => serve::coordinator(server, Some(peers)).await,
+            Command::Bench(arguments) => weir_bench::run(arguments).await,
             Command::Worker(worker) => serve::worker(worker).await,
             Command::Settings => {
                 print!("{}", weir_coordinator::Settings::manual());

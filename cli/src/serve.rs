@@ -2,102 +2,92 @@
 
 use std::time::Duration;
 
-use axum::http::StatusCode;
-use axum::routing::get;
-use tokio::net::TcpListener;
+use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tonic::service::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
-use weir_coordinator::{Config, Coordinator, serve_flight};
+use weir_coordinator::{Config, Coordinator, Users, console, serve_flight};
 use weir_worker::WorkerService;
 
-use crate::Result;
-use crate::arguments::{Exposure, Server, Worker};
+use crate::arguments::{Server, Worker};
+use crate::trust::Peers;
+use crate::{Result, http};
 
 /// How long running statements get to end after a signal.
 const GRACE: Duration = Duration::from_secs(20);
+/// Pings find a peer that has vanished, and so free its statements.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(crate) async fn coordinator(arguments: Server, etcd: Vec<String>) -> Result {
-    let stop = CancellationToken::new();
+pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Result {
+    let (stop, exposure) = (CancellationToken::new(), &arguments.exposure);
     let signalled = signalled(stop.clone())?;
-    let listener = listen(&arguments.listen, &arguments.exposure).await?;
+    let users =
+        arguments.users.as_deref().map(|path| Result::<_>::Ok(Users::parse(&weir_client::read_file(path)?)?));
+    let missing = users.is_none().then_some("--users");
+    let server = exposure.grpc_server()?.http2_keepalive_interval(Some(PING_INTERVAL * 4));
+    let listener = exposure.listen(&arguments.listen, missing).await?;
+    let web = OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, missing)))
+        .await
+        .transpose()?;
     let coordinator = Coordinator::new(Config {
         settings: arguments.defaults.settings()?,
         memory_bytes: arguments.memory.bytes(),
         warehouse: arguments.warehouse,
         allowed_paths: Some(arguments.allow_path),
-        etcd,
+        cluster: peers.map(|peers| Result::<_>::Ok((peers.etcd()?, peers.channels()?))).transpose()?,
+        users: users.transpose()?,
+        max_statements: arguments.max_statements.map(|count| count.get() as usize),
     })?;
-    let probes = probes(&arguments.exposure, stop.clone()).await?;
-    tracing::info!("listening on grpc://{}", listener.local_addr()?);
+    let is_local = web.as_ref().is_some_and(|it| it.local_addr().is_ok_and(|own| own.ip().is_loopback()));
+    let watched = coordinator.clone();
+    let routes =
+        http::probes(stop.clone(), move || watched.metrics()).merge(console(coordinator.clone(), is_local));
+    let scheme = if exposure.identity()?.is_some() { "grpc+tls" } else { "grpc" };
+    tracing::info!("listening on {scheme}://{}", listener.local_addr()?);
+    let connections = arguments.max_connections.get() as usize;
     tokio::select! {
-        result = serve_flight(coordinator, listener, stop.cancelled()) => Ok(result?),
-        result = probes => result,
+        result = serve_flight(coordinator, server, listener, connections, stop.cancelled()) => Ok(result?),
+        result = http::serve(web, exposure, routes) => result,
         () = signalled => Ok(()),
     }
 }
 
-pub(crate) async fn worker(arguments: Worker) -> Result {
-    let stop = CancellationToken::new();
+pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }: Worker) -> Result {
+    let (stop, etcd) = (CancellationToken::new(), peers.etcd()?);
     let signalled = signalled(stop.clone())?;
-    let listener = listen(&arguments.listen, &arguments.exposure).await?;
-    let url = match (arguments.advertise, listener.local_addr()?) {
+    let listener =
+        exposure.listen(&listen, peers.cluster_secret.is_none().then_some("--cluster-secret")).await?;
+    let web =
+        OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, None))).await.transpose()?;
+    let mut url = match (advertise, listener.local_addr()?) {
         (Some(url), _) => url,
         (None, own) if own.ip().is_unspecified() => {
             return Err(format!("nobody can reach this worker at {own}: add --advertise").into());
         }
         (None, own) => format!("http://{own}").parse()?,
     };
-    let probes = probes(&arguments.exposure, stop.clone()).await?;
+    if exposure.identity()?.is_some() {
+        url.set_scheme("https").map_err(|()| "--advertise is no address")?;
+    }
+    let service = WorkerService::new(memory.bytes(), peers.channels()?)?;
+    let mut server = exposure
+        .grpc_server()?
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .max_concurrent_streams(None)
+        .layer(InterceptorLayer::new(peers.secret()));
     tracing::info!("listening on {}", listener.local_addr()?);
-    let service = WorkerService::default();
-    let routes = service.routes(weir_worker::runtime(arguments.memory.bytes())?);
-    // Pings find a coordinator that has vanished, and so free its statements.
-    let mut server = tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(Duration::from_secs(30)))
-        .max_concurrent_streams(None);
+    let (watched, incoming) = (service.clone(), TcpIncoming::from(listener).with_nodelay(Some(true)));
     let membership = async {
-        weir_cluster::hold_lease(&arguments.etcd.etcd, &url, stop.cancelled()).await;
+        weir_cluster::hold_lease(&etcd, &url, stop.cancelled()).await;
         service.drained().await;
     };
     tokio::select! {
-        result = server.add_routes(routes).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))) => Ok(result?),
-        result = probes => result,
+        result = server.add_routes(service.routes()).serve_with_incoming(incoming) => Ok(result?),
+        result = http::serve(web, &exposure, http::probes(stop.clone(), move || watched.metrics())) => result,
         () = membership => Ok(()),
         () = signalled => Ok(()),
     }
-}
-
-async fn listen(address: &str, exposure: &Exposure) -> Result<TcpListener> {
-    let failed = |error| format!("cannot listen on {address}: {error}");
-    let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
-    if !exposure.insecure && addresses.iter().any(|it| !it.ip().is_loopback()) {
-        return Err(format!("anyone who can reach {address} could read and write every table; add --insecure if the network is trusted").into());
-    }
-    Ok(TcpListener::bind(&addresses[..]).await.map_err(failed)?)
-}
-
-/// Serves the health checks, if they were asked for. It completes only by failing.
-async fn probes(
-    exposure: &Exposure,
-    stop: CancellationToken,
-) -> Result<impl Future<Output = Result> + use<>> {
-    let listener = match &exposure.http {
-        Some(address) => Some(
-            TcpListener::bind(address)
-                .await
-                .map_err(|error| format!("cannot listen on {address}: {error}"))?,
-        ),
-        None => None,
-    };
-    let ready = move || {
-        std::future::ready(if stop.is_cancelled() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK })
-    };
-    let routes = axum::Router::new().route("/healthz", get(StatusCode::OK)).route("/readyz", get(ready));
-    Ok(async move {
-        let Some(listener) = listener else { return std::future::pending().await };
-        Ok(axum::serve(listener, routes).await?)
-    })
 }
 
 /// Cancels `stop` at SIGTERM or SIGINT, and completes when the grace is over or at a second signal.

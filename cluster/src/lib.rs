@@ -2,6 +2,8 @@
 
 mod channels;
 mod membership;
+mod secret;
 
 pub use channels::Channels;
-pub use membership::{Membership, hold_lease};
+pub use membership::{Etcd, Membership, hold_lease};
+pub use secret::Secret;

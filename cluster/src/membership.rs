@@ -16,8 +16,15 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// How long a statement waits for a first worker, since processes start in any order.
 const FIRST_WORKER_WAIT: Duration = Duration::from_secs(3);
 
+/// How to reach etcd.
+#[derive(Clone, Debug)]
+pub struct Etcd {
+    pub endpoints: Vec<String>,
+    pub tls: Option<etcd_client::TlsOptions>,
+}
+
 /// Keeps `worker` listed in etcd, through outages, until `stop` completes. Then removes it.
-pub async fn hold_lease(etcd: &[String], worker: &Url, stop: impl Future<Output = ()>) {
+pub async fn hold_lease(etcd: &Etcd, worker: &Url, stop: impl Future<Output = ()>) {
     let mut held = None;
     let hold = async {
         let mut last_fault = None;
@@ -35,7 +42,7 @@ pub async fn hold_lease(etcd: &[String], worker: &Url, stop: impl Future<Output 
     }
 }
 
-async fn renew(etcd: &[String], worker: &Url, held: &mut Option<(Client, i64)>) -> Result<Infallible, Error> {
+async fn renew(etcd: &Etcd, worker: &Url, held: &mut Option<(Client, i64)>) -> Result<Infallible, Error> {
     let mut client = connect(etcd).await?;
     let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
     *held = Some((client.clone(), lease));
@@ -68,8 +75,8 @@ struct View {
 }
 
 impl Membership {
-    pub fn watch(etcd: Vec<String>) -> Self {
-        let unanswered = format!("etcd at {} has not answered", etcd.join(","));
+    pub fn watch(etcd: Etcd) -> Self {
+        let unanswered = format!("etcd at {} has not answered", etcd.endpoints.join(","));
         let (sender, view) = watch::channel(View { workers: Vec::new(), fault: Some(unanswered) });
         let watcher = tokio::spawn(async move {
             loop {
@@ -97,7 +104,7 @@ impl Membership {
     }
 }
 
-async fn follow(etcd: &[String], view: &watch::Sender<View>) -> Result<Infallible, Error> {
+async fn follow(etcd: &Etcd, view: &watch::Sender<View>) -> Result<Infallible, Error> {
     let mut client = connect(etcd).await?;
     // The watch begins before the first listing, so no change falls between them.
     let mut changes = client.watch(PREFIX, Some(WatchOptions::new().with_prefix())).await?;
@@ -113,21 +120,22 @@ async fn follow(etcd: &[String], view: &watch::Sender<View>) -> Result<Infallibl
     }
 }
 
-async fn connect(etcd: &[String]) -> Result<Client, Error> {
+async fn connect(etcd: &Etcd) -> Result<Client, Error> {
     let options = ConnectOptions::new()
         .with_connect_timeout(CALL_TIMEOUT)
         .with_timeout(CALL_TIMEOUT)
         .with_keep_alive(LEASE, CALL_TIMEOUT);
-    Client::connect(etcd, Some(options)).await
+    let options = etcd.tls.clone().into_iter().fold(options, ConnectOptions::with_tls);
+    Client::connect(&etcd.endpoints, Some(options)).await
 }
 
 /// Logs a fault once, however often it repeats.
-fn report(etcd: &[String], error: &Error, last: &mut Option<String>) {
+fn report(etcd: &Etcd, error: &Error, last: &mut Option<String>) {
     let cause = match error {
         Error::GRpcStatus(status) => status.message().to_owned(),
         other => other.to_string(),
     };
-    let fault = format!("cannot reach etcd at {}: {cause}", etcd.join(","));
+    let fault = format!("cannot reach etcd at {}: {cause}", etcd.endpoints.join(","));
     if last.as_ref() != Some(&fault) {
         tracing::error!("{fault}; still trying");
         *last = Some(fault);

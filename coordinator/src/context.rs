@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use url::Url;
 use weir_delta::{Location, Snapshot, Test, Transaction};
 
+use crate::activity::Activity;
 use crate::catalog::View;
 use crate::exchange::ScanReport;
 use crate::settings::Setting;
@@ -22,6 +23,7 @@ use crate::{Coordinator, Session, Settings};
 pub(crate) struct Context {
     pub(crate) coordinator: Arc<Coordinator>,
     pub(crate) session: Arc<Session>,
+    pub(crate) activity: Arc<Activity>,
     pub(crate) settings: Settings,
     pub(crate) schema: String,
     pub(crate) temporary_views: Arc<HashMap<String, View>>,
@@ -39,6 +41,7 @@ pub(crate) type Batch = Mutex<Option<(Transaction, Arc<Snapshot>)>>;
 impl Context {
     pub(crate) fn new(
         session: &Arc<Session>,
+        activity: &Arc<Activity>,
         parameters: Vec<ScalarValue>,
         batch: Option<Arc<Batch>>,
     ) -> Arc<Self> {
@@ -47,6 +50,7 @@ impl Context {
             state: session.coordinator.state(own.settings.text(Setting::TimeZone)),
             coordinator: session.coordinator.clone(),
             session: session.clone(),
+            activity: activity.clone(),
             settings: own.settings,
             schema: own.schema,
             temporary_views: own.temporary_views,
@@ -55,6 +59,11 @@ impl Context {
             pins: Mutex::default(),
             reports: Mutex::default(),
         })
+    }
+
+    /// For work that is no statement, and runs no plan.
+    pub(crate) fn aside(session: &Arc<Session>) -> Arc<Self> {
+        Self::new(session, &Activity::new(&session.user.name, "", Default::default()), Vec::new(), None)
     }
 
     pub(crate) fn zone(&self) -> &str {
@@ -85,11 +94,14 @@ impl Context {
     }
 
     pub(crate) fn record(&self, reports: Vec<ScanReport>) {
-        let mut progress = self.session.progress.lock();
-        for report in reports.iter().filter(|report| report.depends_on.is_some()) {
-            progress.files_read += report.counts.files.len() as u64;
-            progress.files_skipped += report.files_total.saturating_sub(report.counts.files.len()) as u64;
-            progress.bytes_read += report.counts.bytes;
+        let metrics = &self.coordinator.activities.metrics;
+        // A statement that picked files itself has been through them before.
+        for ScanReport { summary, .. } in reports.iter().filter(|report| report.depends_on.is_some()) {
+            metrics.files_read.inc_by(summary.files_read);
+            metrics.files_skipped.inc_by(summary.files_total.saturating_sub(summary.files_read));
+            metrics.bytes_read.inc_by(summary.bytes_read);
+            metrics.filter_wait_seconds.inc_by(summary.waited.as_secs_f64());
+            self.activity.note_scan(summary.clone());
         }
         self.reports.lock().extend(reports);
     }
@@ -103,13 +115,13 @@ impl Context {
         self.reports
             .lock()
             .iter()
-            .filter(|it| it.location == *table.url())
+            .filter(|it| it.summary.location == *table.url())
             .filter_map(|it| it.depends_on.clone())
             .collect()
     }
 
     /// Tells a waiting client what the statement is doing.
     pub(crate) fn announce(&self, step: String) {
-        self.session.progress.lock().step = step;
+        self.activity.facts.lock().progress.step = step;
     }
 }

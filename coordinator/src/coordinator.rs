@@ -4,22 +4,28 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use weir_cluster::{Channels, Membership};
+use prometheus_client::registry::Registry;
+use weir_cluster::{Channels, Etcd, Membership};
 use weir_delta::Location;
 
+use crate::activity::Activities;
 use crate::catalog::{Access, Catalog};
-use crate::{Error, Session, Settings};
+use crate::users::User;
+use crate::{Error, Session, Settings, Users};
 
 const CACHED_ZONES: u64 = 64;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Config {
     /// A folder or a URL.
     pub warehouse: String,
     /// Where statements may reach beside the warehouse. `None` lets them reach anything.
     pub allowed_paths: Option<Vec<String>>,
-    /// The endpoints of the etcd that lists the workers. Without any, this process does all the work.
-    pub etcd: Vec<String>,
+    /// How to find the workers and reach them. Without any, this process does all the work.
+    pub cluster: Option<(Etcd, Channels)>,
+    /// Without any, everyone may do everything.
+    pub users: Option<Users>,
+    pub max_statements: Option<usize>,
     pub memory_bytes: u64,
     /// The defaults of every session.
     pub settings: Settings,
@@ -32,6 +38,8 @@ pub struct Coordinator {
     pub(crate) channels: Channels,
     pub(crate) memory_bytes: u64,
     pub(crate) defaults: Settings,
+    pub(crate) users: Option<Users>,
+    pub(crate) activities: Arc<Activities>,
     runtime: Arc<RuntimeEnv>,
     states: moka::sync::Cache<String, Arc<SessionState>>,
 }
@@ -46,11 +54,15 @@ impl Coordinator {
             )
             .into());
         }
+        let (etcd, channels) = config.cluster.unzip();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Arc::new(Self {
             access: Arc::new(Access::new(&warehouse, config.allowed_paths)?),
             catalog: Catalog::new(warehouse),
-            cluster: (!config.etcd.is_empty()).then(|| Membership::watch(config.etcd)),
-            channels: Channels::default(),
+            cluster: etcd.map(Membership::watch),
+            channels: channels.unwrap_or_default(),
+            users: config.users,
+            activities: Activities::new(config.max_statements.unwrap_or((2 * cores).max(16))),
             memory_bytes: config.memory_bytes,
             defaults: config.settings,
             runtime: weir_worker::runtime(config.memory_bytes)?,
@@ -58,8 +70,21 @@ impl Coordinator {
         }))
     }
 
+    /// A session that may do everything.
     pub fn session(self: &Arc<Self>) -> Arc<Session> {
-        Arc::new(Session::new(self.clone()))
+        Session::new(self, User::anonymous())
+    }
+
+    /// The figures of this moment.
+    pub fn metrics(&self) -> Registry {
+        let mut registry = weir_worker::memory_metrics(&self.runtime);
+        self.activities.register(&mut registry);
+        registry
+    }
+
+    /// Who sent a request with this `authorization` header, unless that is nobody known.
+    pub(crate) fn recognize(&self, authorization: Option<&str>) -> Option<User> {
+        self.users.as_ref().map_or(Some(User::anonymous()), |users| users.recognize(authorization?))
     }
 
     /// A DataFusion session for a statement that starts now.

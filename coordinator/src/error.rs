@@ -15,10 +15,15 @@ pub struct Error {
     message: String,
 }
 
-/// A failure that the same statement may not meet again.
+/// A worker was lost after rows had left a plan. A statement that has shown no row can start again.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Unavailable(pub(crate) String);
+pub(crate) struct Interrupted(pub(crate) String);
+
+/// An error that knows its class.
+pub(crate) fn status(status: Status) -> DataFusionError {
+    external(Error::from(status))
+}
 
 pub(crate) fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {
     DataFusionError::External(Box::new(error))
@@ -32,9 +37,14 @@ pub(crate) fn is<T: std::error::Error + 'static>(error: &DataFusionError) -> boo
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         use DataFusionError::*;
+        if let External(inner) = &error
+            && let Some(own) = inner.downcast_ref::<Self>()
+        {
+            return own.clone();
+        }
         let code = match error.find_root() {
             _ if is::<Conflict>(&error) => Code::Aborted,
-            _ if is::<Unavailable>(&error) => Code::Unavailable,
+            _ if is::<Interrupted>(&error) => Code::Unavailable,
             NotImplemented(_) => Code::Unimplemented,
             ResourcesExhausted(_) => Code::ResourceExhausted,
             ObjectStore(_) | IoError(_) => Code::Unavailable,
@@ -53,6 +63,10 @@ impl From<DataFusionError> for Error {
 }
 
 impl Error {
+    pub(crate) fn code(&self) -> Code {
+        self.code
+    }
+
     /// This error, as that of the statement at `line` of a script.
     pub fn at_line(self, line: u64) -> Self {
         Self { message: format!("in the statement at line {line}: {}", self.message), ..self }

@@ -8,15 +8,17 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+
 use weir_delta::Conflict;
 
+use crate::activity::{Activity, Progress};
 use crate::catalog::{DEFAULT_SCHEMA, View};
 use crate::context::Context;
 use crate::settings::Setting;
 use crate::sql::{Binder, Parsed, Statement, parse, split_script};
+use crate::users::User;
 use crate::{Answer, Coordinator, Error, Settings, error, statements};
 
 /// The wait before a statement runs again is random up to this, doubled for each conflict up to the sixth.
@@ -25,7 +27,8 @@ const CONFLICT_DELAY: Duration = Duration::from_millis(20);
 pub struct Session {
     pub(crate) coordinator: Arc<Coordinator>,
     pub(crate) own: Mutex<Own>,
-    pub(crate) progress: Mutex<Progress>,
+    pub(crate) user: User,
+    latest: Mutex<Option<Arc<Activity>>>,
 }
 
 /// What `SET`, `USE` and `CREATE TEMPORARY VIEW` change.
@@ -46,24 +49,31 @@ impl Own {
     }
 }
 
-/// How a session's latest statement is getting on, or how it went.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Progress {
-    pub step: String,
-    pub files_read: u64,
-    pub files_skipped: u64,
-    pub bytes_read: u64,
-    /// How often it ran again after a conflict.
-    pub reruns: u64,
-}
-
 impl Session {
-    pub(crate) fn new(coordinator: Arc<Coordinator>) -> Self {
-        Self { own: Mutex::new(Own::new(&coordinator)), coordinator, progress: Mutex::default() }
+    pub(crate) fn new(coordinator: &Arc<Coordinator>, user: User) -> Arc<Self> {
+        let own = Mutex::new(Own::new(coordinator));
+        Arc::new(Self { own, coordinator: coordinator.clone(), user, latest: Mutex::default() })
     }
 
     pub fn progress(&self) -> Progress {
-        self.progress.lock().clone()
+        self.latest().map(|activity| activity.progress()).unwrap_or_default()
+    }
+
+    pub(crate) fn latest(&self) -> Option<Arc<Activity>> {
+        self.latest.lock().clone()
+    }
+
+    /// Does `work` as one statement, which is listed and can be stopped.
+    pub(crate) async fn track<F: Future<Output = Result<Answer>>>(
+        &self,
+        sql: &str,
+        work: impl FnOnce(Arc<Activity>) -> F,
+    ) -> Result<Answer, Error> {
+        let timeout = Duration::from_secs(self.own.lock().settings.amount(Setting::Timeout));
+        let activity = Activity::new(&self.user.name, sql, timeout);
+        *self.latest.lock() = Some(activity.clone());
+        let watch = self.coordinator.activities.begin(&activity)?;
+        watch.answer(guarded(work(activity)).err_into()).await
     }
 
     /// Runs the statements of `script` in turn, and returns the answer of the last.
@@ -84,7 +94,7 @@ impl Session {
                 if let Some(earlier) = answer.take() {
                     futures::TryStreamExt::try_for_each(earlier.batches, |_| async { Ok(()) }).await?;
                 }
-                Ok::<_, Error>(guarded(async { self.run(&self.parse(sql)?, parameters).await }).await?)
+                self.track(sql, |activity| self.run(activity, sql, parameters)).await
             };
             answer = Some(
                 run.await.map_err(|error| if statements.len() > 1 { error.at_line(*line) } else { error })?,
@@ -101,7 +111,7 @@ impl Session {
         };
         let describe = async {
             let parsed = self.parse(sql)?;
-            let context = Context::new(self, Vec::new(), None);
+            let context = Context::aside(self);
             let (mut schema, mut kinds) = (Arc::new(Schema::empty()), HashMap::new());
             if let Statement::Query(query) = &parsed.tree {
                 let typed =
@@ -133,35 +143,48 @@ impl Session {
         parse(sql, double_quotes_name)
     }
 
-    async fn run(self: &Arc<Self>, parsed: &Parsed, parameters: &[RecordBatch]) -> Result<Answer> {
+    async fn run(
+        self: &Arc<Self>,
+        activity: Arc<Activity>,
+        sql: &str,
+        parameters: &[RecordBatch],
+    ) -> Result<Answer> {
+        let parsed = &self.parse(sql)?;
         let given = parameters.first().map_or(0, RecordBatch::num_columns);
         if given != parsed.parameters {
             return plan_err!("the statement has {} parameters, but {given} were bound", parsed.parameters);
         }
-        *self.progress.lock() = Progress::default();
+        let activities = &self.coordinator.activities;
+        // A change waits before it picks its snapshot, which would otherwise grow stale.
+        if parsed.tree.writes(&self.own.lock().temporary_views) {
+            self.user.check_may_write()?;
+            activities.admit(&activity).await;
+        }
         let rows: usize = parameters.iter().map(RecordBatch::num_rows).sum();
         loop {
             let result = if given == 0 || rows == 1 {
                 let values = parameter_rows(parameters).next().transpose()?.unwrap_or_default();
-                statements::execute(&Context::new(self, values, None), parsed).await
+                statements::execute(&Context::new(self, &activity, values, None), parsed).await
             } else {
-                statements::execute_many(self, parsed, parameters).await.map(Answer::from)
+                statements::execute_many(self, &activity, parsed, parameters).await.map(Answer::from)
             };
-            let reruns = self.progress.lock().reruns;
-            match result {
-                Err(error)
-                    if error::is::<Conflict>(&error)
-                        && reruns < self.own.lock().settings.amount(Setting::ConflictRetries) =>
-                {
-                    tracing::info!(conflict = %Error::from(error), "running the statement again");
-                    self.progress.lock().reruns += 1;
-                    tokio::time::sleep(
-                        CONFLICT_DELAY.mul_f64(rand::random::<f64>() * f64::from(1 << reruns.min(6))),
-                    )
-                    .await;
-                }
-                result => return result,
+            let (error, reruns) = match result {
+                Ok(answer) => return Ok(answer),
+                Err(error) => (error, activity.progress().reruns),
+            };
+            let count = match () {
+                () if error::is::<Conflict>(&error) => &activities.metrics.conflicts,
+                () if error::is::<error::Interrupted>(&error) => &activities.metrics.retries,
+                () => return Err(error),
+            };
+            count.inc();
+            if reruns >= self.own.lock().settings.amount(Setting::ConflictRetries) {
+                return Err(error);
             }
+            tracing::info!(reason = %Error::from(error), "running the statement again");
+            activity.facts.lock().progress.reruns += 1;
+            tokio::time::sleep(CONFLICT_DELAY.mul_f64(rand::random::<f64>() * f64::from(1 << reruns.min(6))))
+                .await;
         }
     }
 }

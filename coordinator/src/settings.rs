@@ -73,6 +73,8 @@ settings! {
     AdaptiveMaximum: MS "targetFileSize.adaptive.maxFileSize", ADAPTIVE_BOUND, "1024m", "The greatest adaptive target, from 128m to 1g.";
     AdaptiveStop: MS "targetFileSize.adaptive.stopAtMaxSize", Kind::Flag, "true", "Once at the maximum, the adaptive target is not evaluated again.";
     ConflictRetries: WEIR "conflict.maxRetries", Kind::Count, "20", "How often a statement runs again after a conflict with another commit.";
+    Timeout: WEIR "statement.timeoutSeconds", Kind::Count, "0",
+        "A statement that takes longer, its wait in the queue included, is stopped. 0 is no limit.";
     OverwriteMode: SPARK "sources.partitionOverwriteMode", Kind::OneOf(&["static", "dynamic"]), "static", "With `dynamic`, `INSERT OVERWRITE` replaces only the partitions that it writes to.";
     TimeZone: SPARK "session.timeZone", Kind::Zone, "UTC", "The zone that timestamps are read and shown in.";
     QuotedNames: SPARK "ansi.doubleQuotedIdentifiers", Kind::Flag, "true", "Whether double quotes enclose a name. If false, they enclose a string.";
@@ -171,6 +173,12 @@ impl Settings {
 
     pub(crate) fn number(&self, setting: Setting) -> f64 {
         self.text(setting).parse().unwrap_or(0.0)
+    }
+}
+
+impl Setting {
+    pub(crate) fn short_name(self) -> String {
+        format!("{WEIR}{}", DECLARATIONS[self as usize].name)
     }
 }
 

@@ -88,6 +88,10 @@ impl FileIndex {
         rows.is_valid(file).then(|| rows.value(file).saturating_sub(self.numbers(DELETED).value(file)))
     }
 
+    pub fn deleted_rows(&self, file: usize) -> u64 {
+        self.numbers(DELETED).value(file)
+    }
+
     pub fn add(&self, file: usize) -> Result<Add> {
         let stats = self.texts(STATS);
         Ok(Add {

@@ -56,6 +56,15 @@ impl Keys {
         }
     }
 
+    /// How many stretches the keys form, where whole numbers in a row count as one. Unknown for a cover.
+    pub fn runs(&self) -> Option<usize> {
+        match &self.set {
+            AnySet::Integers(KeySet::Exact(keys)) => Some(keys.chunk_by(|a, b| a.abs_diff(*b) == 1).count()),
+            AnySet::Strings(KeySet::Exact(keys)) => Some(keys.len()),
+            _ => None,
+        }
+    }
+
     pub fn encode(&self) -> weir_proto::Keys {
         let mut message = weir_proto::Keys { has_null: self.has_null, ..Default::default() };
         match &self.set {

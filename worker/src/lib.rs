@@ -4,6 +4,7 @@
 
 mod codec;
 mod collect;
+mod environment;
 pub mod functions;
 mod link;
 mod scan;
@@ -13,9 +14,10 @@ mod write;
 
 pub use codec::Codec;
 pub use collect::{Collect, KEY_BUDGET_BYTES};
+pub use environment::{memory_metrics, runtime, session_config};
 pub use link::Link;
 pub use scan::{BIN, FILE, Probe, ROW, Scan, ScanExec, Top};
-pub use service::{ATTEMPT_HEADER, WorkerService, ZONE_HEADER, runtime, session_config};
+pub use service::{ATTEMPT_HEADER, WorkerService, ZONE_HEADER};
 pub use step::{Step, StepExec};
 pub use write::{Bin, Curve, Grouping, Write, Written};
 

@@ -5,72 +5,56 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::execution::memory_pool::GreedyMemoryPool;
-use datafusion::execution::object_store::ObjectStoreRegistry;
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use futures::stream::BoxStream;
 use futures::{StreamExt, future};
-use object_store::ObjectStore;
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
-use url::Url;
 use weir_cluster::Channels;
-use weir_delta::Location;
 use weir_proto::exchange_server::{Exchange, ExchangeServer};
 use weir_proto::{ToCoordinator, ToWorker};
 
-use crate::{Codec, Link, functions};
+use crate::{Codec, Link, functions, session_config};
 
 /// Names the attempt that a task or an exchange stream belongs to.
 pub const ATTEMPT_HEADER: &str = "weir-attempt";
 /// The session's time zone.
 pub const ZONE_HEADER: &str = "weir-zone";
 
-/// A memory pool of `memory_bytes`, with spill files in the system's temporary folder.
-pub fn runtime(memory_bytes: u64) -> Result<Arc<RuntimeEnv>> {
-    let pool = Arc::new(GreedyMemoryPool::new(memory_bytes as usize));
-    RuntimeEnvBuilder::new().with_memory_pool(pool).with_object_store_registry(Arc::new(Stores)).build_arc()
-}
-
-/// Gives DataFusion's own file readers the stores that tables use.
-#[derive(Debug)]
-struct Stores;
-
-impl ObjectStoreRegistry for Stores {
-    fn register_store(&self, _: &Url, _: Arc<dyn ObjectStore>) -> Option<Arc<dyn ObjectStore>> {
-        None
-    }
-
-    fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        Ok(Location::parse(url.as_str())?.store().clone())
-    }
-}
-
-/// The options that bear on execution, which must be alike in every process.
-pub fn session_config(mut config: SessionConfig, zone: &str) -> SessionConfig {
-    let execution = &mut config.options_mut().execution;
-    execution.time_zone = Some(zone.into());
-    execution.enable_ansi_mode = true;
-    config
-}
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct WorkerService {
     links: Arc<Mutex<HashMap<String, Arc<Link>>>>,
     channels: Channels,
+    runtime: Arc<RuntimeEnv>,
 }
 
 impl WorkerService {
-    pub fn routes(&self, runtime: Arc<RuntimeEnv>) -> Routes {
+    pub fn new(memory_bytes: u64, channels: Channels) -> Result<Self> {
+        Ok(Self { links: Arc::default(), channels, runtime: crate::runtime(memory_bytes)? })
+    }
+
+    /// The figures of this moment.
+    pub fn metrics(&self) -> Registry {
+        let (mut registry, open) = (crate::memory_metrics(&self.runtime), self.links.lock().len() as i64);
+        registry.register(
+            "attempts_open",
+            "Statements that this worker holds state for",
+            ConstGauge::new(open),
+        );
+        registry
+    }
+
+    pub fn routes(&self) -> Routes {
         let service = self.clone();
         let tasks = Worker::from_session_builder(move |task| future::ready(service.session(task)));
         let exchange = ExchangeServer::new(self.clone()).max_decoding_message_size(usize::MAX);
-        Routes::new(tasks.with_runtime_env(runtime).into_worker_server()).add_service(exchange)
+        Routes::new(tasks.with_runtime_env(self.runtime.clone()).into_worker_server()).add_service(exchange)
     }
 
     /// Completes when no statement is running here.

@@ -18,14 +18,13 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) async fn run(arguments: Sql) -> Result {
     let settings = arguments.defaults.settings()?;
-    let engine = match &arguments.connect {
-        Some(url) => Engine::connect(url, &arguments.defaults.pairs()?).await?,
+    let engine = match &arguments.remote.connect {
+        Some(_) => Engine::connect(&arguments.remote, &arguments.defaults.pairs()?).await?,
         None => Engine::embed(arguments.warehouse.as_deref().unwrap_or("."), settings, &arguments.memory)?,
     };
     let script = match (arguments.command, &arguments.file) {
         (Some(script), _) => script,
-        (_, Some(path)) => std::fs::read_to_string(path)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        (_, Some(path)) => weir_client::read_file(path)?,
         _ if std::io::stdin().is_terminal() => return prompt::run(&engine, arguments.format).await,
         _ => std::io::read_to_string(std::io::stdin())?,
     };

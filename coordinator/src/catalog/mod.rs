@@ -4,6 +4,7 @@
 //! Views, external tables and empty schemas are [`records`].
 
 mod access;
+mod files;
 mod records;
 mod relation;
 mod system;

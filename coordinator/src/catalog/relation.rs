@@ -188,6 +188,9 @@ impl Context {
         if let Some(format) = name.strip_prefix("read_") {
             return crate::load::read(self, format, arguments).await;
         }
+        if name == "table_files" {
+            return super::files::table_files(self, &arguments).await;
+        }
         let Some(function) = self.state.table_functions().get(name) else {
             return plan_err!("there is no table function {name}");
         };

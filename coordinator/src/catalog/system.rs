@@ -1,14 +1,18 @@
 //! `information_schema` and `system`: tables that are made when they are asked for.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType::Int64;
 use arrow::datatypes::DataType::{Int32, Utf8};
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Result, plan_err};
 use serde_json::json;
 use weir_delta::Column;
 
 use super::{CATALOG, Entry};
+use crate::Progress;
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::exchange::ScanSummary;
 use crate::sql::TableName;
 
 impl Context {
@@ -27,6 +31,8 @@ impl Context {
                 };
                 Reply::texts(&["url"], workers.iter().map(|url| json!([url.as_str()])))
             }
+            ("system", "queries") => self.queries(),
+            ("system", "scans") => self.scans(),
             ("system", "settings") => {
                 Reply::texts(&["name", "value", "meaning"], self.settings.list().map(|row| json!(row)))
             }
@@ -86,11 +92,55 @@ impl Context {
                 Reply::table(&[&table.map(|name| (name, Utf8))[..], &own].concat(), rows)
             }
             ("information_schema", _) => {
-                return plan_err!("information_schema has schemata, tables, views and columns, but no {name}");
+                return plan_err!(
+                    "information_schema has schemata, tables, views and columns, but no {name}"
+                );
             }
             _ => return Ok(None),
         };
         Ok(Some(reply?.rows))
+    }
+
+    fn queries(&self) -> Result<Reply> {
+        let moment = DataType::Timestamp(TimeUnit::Microsecond, Some(self.zone().into()));
+        let texts = ["query_id", "user_name", "sql", "state"].map(|name| (name, Utf8));
+        let counts = ["elapsed_ms", "files_read", "files_skipped", "bytes_read"].map(|name| (name, Int64));
+        let rows = self.coordinator.activities.seen_by(&self.session.user).into_iter().map(|it| {
+            let (elapsed, facts) = (it.elapsed().as_millis() as u64, it.facts.lock());
+            let Progress { files_read, files_skipped, bytes_read, .. } = facts.progress;
+            let started = it.started_at.timestamp_micros();
+            json!([
+                it.id,
+                it.user,
+                it.sql,
+                facts.phase.name(),
+                started,
+                elapsed,
+                files_read,
+                files_skipped,
+                bytes_read,
+                facts.error
+            ])
+        });
+        Reply::table(&[&texts[..], &[("started_at", moment)], &counts, &[("error", Utf8)]].concat(), rows)
+    }
+
+    fn scans(&self) -> Result<Reply> {
+        let mut rows = Vec::new();
+        for activity in self.coordinator.activities.seen_by(&self.session.user) {
+            rows.extend(activity.facts.lock().scans.iter().map(|scan| {
+                let filters = (!scan.filters.is_empty()).then(|| scan.filters.join("; "));
+                let row =
+                    [json!(activity.id), json!(scan.table)].into_iter().chain(scan.figures().map(Into::into));
+                row.chain([json!(filters), json!(scan.reason)]).collect()
+            }));
+        }
+        let texts = |names: [&'static str; 2]| names.map(|name| (name, Utf8));
+        let figures = ScanSummary::FIGURES.map(|name| (name, Int64));
+        Reply::table(
+            &[&texts(["query_id", "table_name"])[..], &figures, &texts(["filters", "reason"])].concat(),
+            rows,
+        )
     }
 
     /// Every schema and name, with whether it is a view.

@@ -16,7 +16,8 @@ use weir_proto::exchange_client::ExchangeClient;
 use weir_proto::{Finish, ToWorker, to_coordinator, to_worker};
 use weir_worker::{ATTEMPT_HEADER, Link};
 
-use super::hub::{Hub, ScanReport};
+use super::hub::Hub;
+use super::report::ScanReport;
 
 /// Why an attempt cannot be trusted, and the worker to blame if it is gone.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use weir_delta::{Add, FileIndex, Snapshot, Test};
 use weir_proto::FilePart;
 use weir_worker::Probe;
 
-use crate::plan::Pick;
+use crate::plan::{Obstacle, Pick};
 
 /// No file is cut into slices smaller than this.
 const SLICE_BYTES: u64 = 2 << 20;
@@ -34,6 +34,8 @@ pub(crate) struct Listing {
     pub(crate) is_binned: bool,
     /// Whether tasks test files by themselves.
     pub(crate) wants_bounds: bool,
+    /// Why the scan has no probe, if it has none and lies below a join.
+    pub(crate) obstacle: Option<Obstacle>,
 }
 
 pub(crate) fn work_bytes(files: &FileIndex, file: usize) -> u64 {

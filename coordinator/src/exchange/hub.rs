@@ -13,26 +13,11 @@ use weir_proto::{FilePart, KeyReport, Outcome, ScanCounts, Seat, Share, to_worke
 use weir_worker::KEY_BUDGET_BYTES;
 
 use super::deal::{Listing, deal};
+use super::report::{Course, ScanReport};
 use crate::catalog::Access;
 use crate::settings::{Setting, Settings};
 
 const PARTS_PER_MESSAGE: usize = 2048;
-
-/// What one scan came to.
-#[derive(Clone, Debug)]
-pub(crate) struct ScanReport {
-    pub(crate) table: String,
-    pub(crate) location: url::Url,
-    /// Passes every file, old or new, that could have changed the scan's part in the result.
-    pub(crate) depends_on: Option<Test>,
-    pub(crate) files_total: usize,
-    pub(crate) skipped_statically: usize,
-    pub(crate) skipped_at_run_time: usize,
-    pub(crate) counts: ScanCounts,
-    /// A description of each of the scan's filters.
-    pub(crate) filters: Vec<String>,
-    pub(crate) waited: Duration,
-}
 
 pub(super) struct Hub {
     scans: Vec<Dealing>,
@@ -52,11 +37,14 @@ enum Gathering {
 
 struct Dealing {
     listing: Listing,
-    may_skip: bool,
+    /// The threshold that the table is below, which keeps filters from skipping its files.
+    threshold: Option<Setting>,
     /// The peers that have asked for files, and when the first did.
     waiting: Vec<(usize, Seat)>,
     asked: Option<Instant>,
     waited: Duration,
+    /// Whether the files were dealt before every filter was whole.
+    was_late: bool,
     shares: Option<Result<Vec<Vec<FilePart>>, String>>,
     counts: ScanCounts,
 }
@@ -68,12 +56,15 @@ impl Hub {
             probes.map(|(probe, _)| (probe.filter, Gathering::Open(None, HashSet::new()))).collect();
         let dealing = |listing: Listing| {
             let files = &listing.snapshot.files;
-            let may_skip = files.len() as u64 >= settings.amount(Setting::PruningFiles)
-                && files.bytes() >= settings.amount(Setting::PruningBytes);
+            let measures =
+                [(Setting::PruningFiles, files.len() as u64), (Setting::PruningBytes, files.bytes())];
+            let threshold =
+                measures.into_iter().find(|(setting, own)| *own < settings.amount(*setting)).map(|it| it.0);
             let counts = ScanCounts::default();
             Dealing {
                 listing,
-                may_skip,
+                threshold,
+                was_late: false,
                 waiting: Vec::new(),
                 asked: None,
                 waited: Duration::ZERO,
@@ -157,11 +148,11 @@ impl Hub {
                 let passed = scan.passing(&self.filters);
                 let files: Vec<_> =
                     scan.listing.files.iter().filter(|pick| passed.value(pick.file)).collect();
-                let with_bounds = scan.listing.wants_bounds || (is_late && scan.may_skip);
+                let with_bounds = scan.listing.wants_bounds || (is_late && scan.threshold.is_none());
                 let allow = |add: &_| self.access.check_file(&scan.listing.snapshot.location, add);
                 let shares = deal(&scan.listing, &files, first.tasks as usize, with_bounds, &allow);
                 scan.shares = Some(shares.map_err(|error| crate::Error::from(error).to_string()));
-                scan.waited = now - asked;
+                (scan.waited, scan.was_late) = (now - asked, is_late && !is_void);
             }
             for (peer, seat) in std::mem::take(&mut scan.waiting) {
                 self.outbox.extend(
@@ -176,27 +167,22 @@ impl Hub {
         let report = |mut scan: Dealing| {
             scan.counts.files.sort_unstable();
             scan.counts.files.dedup();
-            let (listing, passed) = (&scan.listing, scan.passing(&self.filters));
-            let is_skipped =
-                |file: usize| !passed.value(file) && scan.counts.files.binary_search(&(file as u64)).is_err();
-            let describe = |(probe, _): &(weir_worker::Probe, _)| match self.filters.get(&probe.filter) {
-                Some(Gathering::Whole(filter)) => format!("filter {}: {}", probe.filter, filter.keys()),
-                _ => format!("filter {}: not completed", probe.filter),
+            let whole = |(probe, _): &(weir_worker::Probe, _)| match self.filters.get(&probe.filter) {
+                Some(Gathering::Whole(filter)) => Some(filter),
+                _ => None,
             };
-            ScanReport {
-                table: listing.table.clone(),
-                location: listing.snapshot.location.url().clone(),
-                depends_on: listing
-                    .test
-                    .clone()
-                    .map(|test| Test::All(vec![test, scan.runtime_test(&self.filters)])),
-                files_total: listing.snapshot.files.len(),
-                skipped_statically: listing.snapshot.files.len().saturating_sub(listing.files.len()),
-                skipped_at_run_time: listing.files.iter().filter(|pick| is_skipped(pick.file)).count(),
-                filters: listing.probes.iter().map(describe).collect(),
+            let course = Course {
+                listing: &scan.listing,
+                filters: scan.listing.probes.iter().map(whole).collect(),
+                passed: scan.passing(&self.filters),
+                counts: &scan.counts,
+                threshold: scan.threshold,
+                was_late: scan.was_late,
                 waited: scan.waited,
-                counts: scan.counts,
-            }
+            };
+            let depends_on =
+                scan.listing.test.clone().map(|test| Test::All(vec![test, scan.runtime_test(&self.filters)]));
+            ScanReport { summary: course.summary(), depends_on }
         };
         self.scans.into_iter().map(report).collect()
     }
@@ -213,7 +199,7 @@ impl Dealing {
     }
 
     fn passing(&self, filters: &HashMap<u32, Gathering>) -> arrow::buffer::BooleanBuffer {
-        let test = if self.may_skip { self.runtime_test(filters) } else { Test::ALWAYS };
+        let test = if self.threshold.is_none() { self.runtime_test(filters) } else { Test::ALWAYS };
         test.run(&*self.listing.snapshot.files)
     }
 

@@ -4,8 +4,9 @@ mod attempt;
 mod deal;
 mod distribute;
 mod hub;
+mod report;
 mod run;
 
 pub(crate) use deal::{Listing, work_bytes};
-pub(crate) use hub::ScanReport;
+pub(crate) use report::{JoinKey, ScanReport, ScanSummary};
 pub(crate) use run::Batches;

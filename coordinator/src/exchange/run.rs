@@ -9,17 +9,19 @@ use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use datafusion_distributed::DistributedExec;
+use datafusion_distributed::{DistributedExec, display_plan_ascii};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use tonic::Status;
 use url::Url;
 use weir_worker::ScanExec;
 
 use super::attempt::{Attempt, Fault};
 use super::distribute::distribute;
 use super::hub::Hub;
+use crate::catalog::known_rows;
 use crate::context::Context;
-use crate::error::{Unavailable, external};
+use crate::error::{Interrupted, external, status};
 use crate::plan::{self, Policy, Scans};
 use crate::settings::Setting;
 
@@ -46,7 +48,8 @@ impl From<DataFusionError> for Failure {
 impl From<Failure> for DataFusionError {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Fault(fault) => external(Unavailable(fault.reason)),
+            Failure::Fault(Fault { lost: Some(_), reason }) => external(Interrupted(reason)),
+            Failure::Fault(fault) => status(Status::internal(fault.reason)),
             Failure::Error(error) => error,
         }
     }
@@ -71,6 +74,12 @@ struct Running {
 impl Context {
     /// The rows of an optimized plan. The stream ends cleanly only if they are all there.
     pub(crate) async fn run(self: &Arc<Self>, plan: &LogicalPlan, finish: Finish<'_>) -> Result<Batches> {
+        // A look at the system's own tables must not wait behind what it is to show.
+        if plan
+            .exists(|node| Ok(matches!(node, LogicalPlan::TableScan(scan) if known_rows(scan).is_none())))?
+        {
+            self.coordinator.activities.admit(&self.activity).await;
+        }
         let (mut policy, mut lost, mut faults) = (self.policy(), Vec::new(), 0);
         loop {
             let failure = match self.start(plan, finish, &policy, &lost).await {
@@ -80,6 +89,7 @@ impl Context {
             match failure {
                 Failure::Fault(fault) if faults < MAX_FAULTS => {
                     tracing::warn!(reason = fault.reason, "running the statement again");
+                    self.coordinator.activities.metrics.retries.inc();
                     faults += usize::from(fault.lost.is_none());
                     lost.extend(fault.lost.map(|worker| (worker, fault.reason)));
                 }
@@ -132,10 +142,10 @@ impl Context {
         if let Some(cluster) = &self.coordinator.cluster
             && physical.exists(|node| Ok(node.is::<ScanExec>()))?
         {
-            workers = cluster.workers().await.map_err(|reason| external(Unavailable(reason)))?;
+            workers = cluster.workers().await.map_err(|reason| status(Status::unavailable(reason)))?;
             workers.retain(|worker| lost.iter().all(|(other, _)| other != worker));
             if let Some((_, reason)) = lost.last().filter(|_| workers.is_empty()) {
-                return Err(external(Unavailable(format!("no workers are left: {reason}"))));
+                return Err(status(Status::unavailable(format!("no workers are left: {reason}"))));
             }
             if !policy.is_local && !plan::is_local_only(plan)? {
                 physical =
@@ -158,6 +168,7 @@ impl Context {
         lost: &[(Url, String)],
     ) -> Result<Batches, Failure> {
         let Ready { id, plan, mut state, hub, workers } = self.prepare(plan, finish, policy, lost).await?;
+        self.activity.note_plan(|| display_plan_ascii(&*plan, false));
         let (attempt, link) =
             Attempt::open(&id, hub, &workers, &self.coordinator.channels).await.map_err(Failure::Fault)?;
         state.config_mut().set_extension(link);

@@ -31,15 +31,15 @@ pub(super) const NAMES: [&str; 8] = [
     PROGRESS_ACTION,
 ];
 
-/// Returns the encoded result, if the action has one. `cancel` says whether it stopped a query from starting.
-pub(super) async fn act(
-    client: &Client,
-    action: Action,
-    cancel: impl Fn(FlightInfo) -> bool,
-) -> Result<Option<Vec<u8>>, Status> {
+/// Returns the encoded result, if the action has one.
+pub(super) async fn act(client: &Client, action: Action) -> Result<Option<Vec<u8>>, Status> {
     let session = &client.session;
-    let cancelled =
-        |info| i32::from(if cancel(info) { CancelStatus::Cancelled } else { CancelStatus::NotCancellable });
+    // A query that has started is cancelled by dropping its stream.
+    let cancelled = |info: FlightInfo| {
+        let answer = info.endpoint.first().and_then(|it| client.tickets.redeem(it.ticket.as_ref()?));
+        let was_waiting = answer.is_some_and(|answer| answer.affected.is_none());
+        i32::from(if was_waiting { CancelStatus::Cancelled } else { CancelStatus::NotCancellable })
+    };
     Ok(Some(match action.r#type.as_str() {
         "CreatePreparedStatement" => {
             let request: ActionCreatePreparedStatementRequest = unpack(&action)?;

@@ -1,6 +1,7 @@
 //! A session lasts as long as its client's connection, so `SET` holds without cookies or credentials.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,9 +12,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tonic::service::Interceptor;
 use tonic::transport::server::Connected;
 use tonic::{Request, Status};
 
+use super::tickets::Tickets;
 use crate::{Coordinator, Session};
 
 const MAX_PREPARED: usize = 10_000;
@@ -21,6 +25,9 @@ const MAX_PREPARED: usize = 10_000;
 pub(super) struct Client {
     pub(super) session: Arc<Session>,
     prepared: Mutex<HashMap<Bytes, Prepared>>,
+    /// What `GetFlightInfo` has left for `DoGet`. It goes with the connection.
+    pub(super) tickets: Tickets,
+    _seat: OwnedSemaphorePermit,
 }
 
 #[derive(Clone)]
@@ -70,26 +77,62 @@ impl Client {
     }
 }
 
+/// Lets a call in, before its message is read, and gives it its [`Client`].
+#[derive(Clone)]
+pub(super) struct Door {
+    pub(super) coordinator: Arc<Coordinator>,
+    pub(super) seats: Arc<Semaphore>,
+}
+
+impl Interceptor for Door {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        let authorization = request.metadata().get("authorization").and_then(|value| value.to_str().ok());
+        let user = self.coordinator.recognize(authorization).ok_or_else(|| {
+            Status::unauthenticated("the user and password, or the token, are missing or wrong")
+        })?;
+        let clients: Arc<Clients> = request.extensions().get().cloned().unwrap_or_default();
+        let mut clients = clients.lock();
+        let client = match clients.entry(user.name.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let full = |_| {
+                    Status::resource_exhausted("the server has as many clients as --max-connections allows")
+                };
+                let _seat = self.seats.clone().try_acquire_owned().map_err(full)?;
+                let session = Session::new(&self.coordinator, user);
+                new.insert(Arc::new(Client {
+                    session,
+                    prepared: Mutex::default(),
+                    tickets: Tickets::default(),
+                    _seat,
+                }))
+            }
+        };
+        request.extensions_mut().insert(client.clone());
+        Ok(request)
+    }
+}
+
+/// By user, so that two who come through one proxy share nothing.
+type Clients = Mutex<HashMap<String, Arc<Client>>>;
+
 pub(super) struct Connection {
     socket: TcpStream,
-    client: Arc<Client>,
+    clients: Arc<Clients>,
 }
 
 impl Connection {
-    pub(super) fn new(socket: TcpStream, coordinator: &Arc<Coordinator>) -> io::Result<Self> {
+    pub(super) fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self {
-            socket,
-            client: Arc::new(Client { session: coordinator.session(), prepared: Mutex::default() }),
-        })
+        Ok(Self { socket, clients: Arc::default() })
     }
 }
 
 impl Connected for Connection {
-    type ConnectInfo = Arc<Client>;
+    type ConnectInfo = Arc<Clients>;
 
-    fn connect_info(&self) -> Arc<Client> {
-        self.client.clone()
+    fn connect_info(&self) -> Arc<Clients> {
+        self.clients.clone()
     }
 }
 

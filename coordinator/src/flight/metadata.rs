@@ -19,7 +19,7 @@ use crate::sql::TableName;
 use crate::{Answer, Error, Session};
 
 pub(super) async fn answer(session: &Arc<Session>, command: Command) -> Result<Answer, Status> {
-    let rows = rows(&Context::new(session, Vec::new(), None), command).await.map_err(Error::from)?;
+    let rows = rows(&Context::aside(session), command).await.map_err(Error::from)?;
     Ok(Reply { rows, affected: 0 }.into())
 }
 

@@ -8,6 +8,7 @@ mod connection;
 mod metadata;
 mod put;
 mod service;
+mod tickets;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use futures::StreamExt;
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::Status;
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 
 use crate::Coordinator;
@@ -26,14 +28,16 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 /// Serves clients until `stop` completes and their calls have ended.
 pub async fn serve_flight(
     coordinator: Arc<Coordinator>,
+    server: Server,
     listener: TcpListener,
+    max_connections: usize,
     stop: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
-    let connections = TcpListenerStream::new(listener)
-        .map(move |socket| connection::Connection::new(socket?, &coordinator));
-    let service =
-        FlightServiceServer::new(service::Service::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    Server::builder().serve_with_incoming_shutdown(service, connections, stop).await
+    let connections = TcpListenerStream::new(listener).map(|socket| connection::Connection::new(socket?));
+    let service = FlightServiceServer::new(service::Service).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let door =
+        connection::Door { coordinator, seats: Arc::new(tokio::sync::Semaphore::new(max_connections)) };
+    server.serve_with_incoming_shutdown(InterceptedService::new(service, door), connections, stop).await
 }
 
 fn invalid(error: impl ToString) -> Status {

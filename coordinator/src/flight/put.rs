@@ -122,5 +122,9 @@ async fn load(
         future::ok(if let DecodedPayload::RecordBatch(batch) = it.payload { Some(batch) } else { None })
     });
     let batches = batches.map_err(|error| exec_datafusion_err!("the client's stream failed: {error}"));
-    Ok(ingest(&client.session, destination, schema, batches.boxed()).await.map_err(Error::from)?)
+    let (session, name) = (&client.session, format!("-- bulk ingest into {}", destination.table));
+    let work = |activity| async move {
+        Ok(ingest(session, &activity, destination, schema, batches.boxed()).await?.into())
+    };
+    Ok(affected(session.track(&name, work).await?).await?)
 }

@@ -1,20 +1,16 @@
-//! The Flight calls, and the tickets that join `GetFlightInfo` to `DoGet`.
+//! The Flight calls.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::Schema;
 use arrow::ipc::writer::IpcWriteOptions;
 use arrow_flight::encode::FlightDataEncoderBuilder;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_server::FlightService;
-use arrow_flight::sql::{Any, Command, ProstMessageExt, TicketStatementQuery};
+use arrow_flight::sql::{Any, Command};
 use arrow_flight::*;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
+
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -22,33 +18,10 @@ use super::connection::Client;
 use super::{actions, invalid, metadata, no_transactions, put};
 use crate::Answer;
 
-const MAX_TICKETS: u64 = 10_000;
-const TICKET_LIFE: Duration = Duration::from_mins(10);
-
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, std::result::Result<T, Status>>;
 
-pub(super) struct Service {
-    tickets: moka::sync::Cache<Bytes, Arc<Pending>>,
-}
-
-enum Pending {
-    Query(Mutex<Option<Answer>>),
-    Done(SchemaRef, Vec<RecordBatch>),
-}
-
-impl Default for Service {
-    fn default() -> Self {
-        let newest_stay = moka::policy::EvictionPolicy::lru();
-        Self {
-            tickets: moka::sync::Cache::builder()
-                .max_capacity(MAX_TICKETS)
-                .eviction_policy(newest_stay)
-                .time_to_live(TICKET_LIFE)
-                .build(),
-        }
-    }
-}
+pub(super) struct Service;
 
 pub(super) fn command_of(bytes: &[u8]) -> std::result::Result<Command, Status> {
     Command::try_from(
@@ -87,14 +60,9 @@ impl FlightService for Service {
             other => metadata::answer(&client.session, other).await?,
         };
         let schema = answer.schema.clone();
-        let pending = match answer.affected {
-            None => Pending::Query(Mutex::new(Some(answer))),
-            Some(_) => Pending::Done(answer.schema, answer.batches.try_collect().await?),
-        };
-        let handle = Bytes::from(uuid::Uuid::new_v4().to_string());
-        self.tickets.insert(handle.clone(), Arc::new(pending));
+        let ticket = client.tickets.issue(answer).await?;
         // The endpoint has no location, since a client may not be able to reach this process by its own address.
-        let ticket = Ticket::new(TicketStatementQuery { statement_handle: handle }.as_any().encode_to_vec());
+
         let info = FlightInfo::new().try_with_schema(&schema).map_err(invalid)?.with_ordered(true);
         Ok(Response::new(
             info.with_endpoint(FlightEndpoint::new().with_ticket(ticket))
@@ -103,19 +71,11 @@ impl FlightService for Service {
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        let spent = || Status::not_found("the ticket has been used or has expired; run the statement again");
-        let Command::TicketStatementQuery(TicketStatementQuery { statement_handle }) =
-            command_of(&request.get_ref().ticket)?
-        else {
-            return Err(spent());
+        let spent = || {
+            Status::not_found("this connection has no such ticket, or has used it; run the statement again")
         };
-        let (schema, batches) = match &*self.tickets.get(&statement_handle).ok_or_else(spent)? {
-            Pending::Done(schema, batches) => (schema.clone(), stream::iter(batches.clone()).map(Ok).boxed()),
-            Pending::Query(answer) => {
-                self.tickets.invalidate(&statement_handle);
-                answer.lock().take().map(|answer| (answer.schema, answer.batches)).ok_or_else(spent)?
-            }
-        };
+        let Answer { schema, batches, .. } =
+            Client::of(&request)?.tickets.redeem(request.get_ref()).ok_or_else(spent)?;
         let batches = batches.map_err(|error| FlightError::from(Status::from(error)));
         Ok(Response::new(
             FlightDataEncoderBuilder::new().with_schema(schema).build(batches).err_into().boxed(),
@@ -140,18 +100,7 @@ impl FlightService for Service {
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
-        let cancel = |info: FlightInfo| {
-            let handles = info.endpoint.iter().filter_map(|endpoint| {
-                match command_of(&endpoint.ticket.as_ref()?.ticket) {
-                    Ok(Command::TicketStatementQuery(ticket)) => Some(ticket.statement_handle),
-                    _ => None,
-                }
-            });
-            handles
-                .filter_map(|handle| self.tickets.remove(&handle))
-                .any(|pending| matches!(*pending, Pending::Query(_)))
-        };
-        let body = actions::act(&*Client::of(&request)?, request.into_inner(), cancel).await?;
+        let body = actions::act(&*Client::of(&request)?, request.into_inner()).await?;
         Ok(Response::new(stream::iter(body.map(|body| Ok(arrow_flight::Result::new(body)))).boxed()))
     }
 
@@ -161,12 +110,17 @@ impl FlightService for Service {
         Ok(Response::new(stream::iter(actions).boxed()))
     }
 
-    /// There are no credentials to check, but some drivers will not go on without a token.
-    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
-        let mut response = Response::new(stream::iter([Ok(HandshakeResponse::default())]).boxed());
-        response
-            .metadata_mut()
-            .insert("authorization", tonic::metadata::MetadataValue::from_static("Bearer anonymous"));
+    /// The password has been checked by now. Even without one, some drivers will not go on without a token.
+    async fn handshake(&self, request: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
+        let session = Client::of(&request)?.session.clone();
+        let token = session
+            .coordinator
+            .users
+            .as_ref()
+            .map_or("anonymous".into(), |users| users.issue_token(&session.user));
+        let reply = HandshakeResponse { payload: token.clone().into(), ..Default::default() };
+        let mut response = Response::new(stream::iter([Ok(reply)]).boxed());
+        response.metadata_mut().insert("authorization", format!("Bearer {token}").parse().map_err(invalid)?);
         Ok(response)
     }
 

@@ -19,9 +19,7 @@ pub(crate) fn describe_filters(
 ) -> Result<Vec<String>> {
     let mut filters: BTreeMap<u32, (String, Vec<String>)> = BTreeMap::new();
     plan_joins(plan.clone(), policy, state)?.apply(|node| {
-        if let LogicalPlan::Extension(it) = node
-            && let Some(join) = it.node.as_any().downcast_ref::<PlannedJoin>()
-        {
+        if let Some(join) = PlannedJoin::of(node) {
             join.feeds.iter().for_each(|(id, key)| filters.entry(*id).or_default().0 = key.to_string());
         } else if let LogicalPlan::TableScan(scan) = node {
             for (probe, key) in DeltaTable::of(scan).map(|table| table.probes).unwrap_or_default() {

@@ -19,6 +19,8 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use weir_worker::{Collect, Step, StepExec};
 
+use super::obstacle::Obstacle;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd)]
 pub(super) enum Method {
     /// One hash table, which every task gets.
@@ -38,16 +40,22 @@ pub(super) struct PlannedJoin {
     pub(super) method: Method,
     /// The filters that the build side feeds, and the key of each.
     pub(super) feeds: Vec<(u32, Expr)>,
+    /// For the left side and the right: what to tell a scan there that gets no filter.
+    pub(super) obstacles: [Obstacle; 2],
+}
+
+impl PlannedJoin {
+    pub(super) fn of(plan: &LogicalPlan) -> Option<&Self> {
+        let LogicalPlan::Extension(extension) = plan else { return None };
+        extension.node.as_any().downcast_ref()
+    }
 }
 
 /// The join at `plan`, planned or not.
 pub(super) fn as_join(plan: &LogicalPlan) -> Option<&Join> {
     match plan {
         LogicalPlan::Join(join) => Some(join),
-        LogicalPlan::Extension(it) => {
-            it.node.as_any().downcast_ref::<PlannedJoin>().map(|planned| &planned.join)
-        }
-        _ => None,
+        other => PlannedJoin::of(other).map(|planned| &planned.join),
     }
 }
 
@@ -99,7 +107,7 @@ impl ExtensionPlanner for JoinPlanner {
         let (Some(planned), [left, right]) = (node.as_any().downcast_ref::<PlannedJoin>(), inputs) else {
             return Ok(None);
         };
-        let PlannedJoin { join, builds_right, method, feeds } = planned;
+        let PlannedJoin { join, builds_right, method, feeds, .. } = planned;
         let bind = |expr: &Expr, schema: &DFSchema| {
             create_physical_expr(expr, schema, session.execution_props(), context)
         };

@@ -10,6 +10,7 @@
 mod describe;
 mod estimate;
 mod join;
+mod obstacle;
 mod order_joins;
 mod plan_joins;
 mod push_top;
@@ -32,6 +33,7 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 pub(crate) use describe::describe_filters;
 pub(crate) use estimate::Estimator;
+pub(crate) use obstacle::Obstacle;
 pub(crate) use plan_joins::Policy;
 pub(crate) use table::{DeltaTable, Pick, Scans};
 

@@ -1,5 +1,6 @@
 //! Chooses each join's build side and method, and the filters that its build side feeds.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -12,6 +13,7 @@ use weir_worker::Probe;
 
 use super::estimate::{Estimate, Estimator, both_ways, may_filter_right};
 use super::join::{Method, PlannedJoin};
+use super::obstacle::{Obstacle, pass_down};
 use super::table::DeltaTable;
 use super::trace::{Key, place};
 
@@ -37,14 +39,20 @@ pub(super) fn plan_joins(plan: LogicalPlan, policy: &Policy, state: &SessionStat
     }
     // A filter is built once, but the joins of a recursive query run many times.
     let is_recursive = plan.exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))?;
-    let policy = Policy { makes_filters: policy.makes_filters && !is_recursive, ..*policy };
-    let mut planner = Planner { estimator: Estimator::new(&plan, state)?, policy, filters: 0 };
-    Ok(planner.visit(plan)?.0)
+    let ban = if policy.makes_filters {
+        is_recursive.then_some(Obstacle::Recursive)
+    } else {
+        Some(Obstacle::SwitchedOff)
+    };
+    let mut planner = Planner { estimator: Estimator::new(&plan, state)?, policy, ban, filters: 0 };
+    pass_down(planner.visit(plan)?.0, None)
 }
 
 struct Planner<'a> {
     estimator: Estimator<'a>,
-    policy: Policy,
+    policy: &'a Policy,
+    /// Why no join of the plan makes a filter.
+    ban: Option<Obstacle>,
     filters: u32,
 }
 
@@ -84,32 +92,46 @@ impl Planner<'_> {
             side if is_small && bytes[side] <= self.policy.broadcast_bytes as f64 => Method::Broadcast,
             _ => Method::Shuffle,
         };
-        let mut planned = PlannedJoin { join, builds_right, method, feeds: Vec::new() };
-        // A merge join reads both sides at once, so one of them cannot wait for the other.
-        if self.policy.makes_filters && method != Method::Merge {
+        let obstacle = |is_right: bool| {
+            let kind = if is_right { join.join_type } else { join.join_type.swap() };
+            self.ban.unwrap_or(match () {
+                () if !may_filter_right(kind, join.null_aware) => Obstacle::KeptSide,
+                // A merge join reads both sides at once, so one of them cannot wait for the other.
+                () if method == Method::Merge => Obstacle::Merged,
+                () if is_right == builds_right => Obstacle::BuildSide,
+                () => Obstacle::NoKey,
+            })
+        };
+        let (obstacles, probed) = ([false, true].map(obstacle), usize::from(!builds_right));
+        let mut planned = PlannedJoin { join, builds_right, method, feeds: Vec::new(), obstacles };
+        if obstacles[probed] == Obstacle::NoKey {
+            let has_declined = Cell::new(false);
             let wants = |table: &DeltaTable| {
                 let files = &table.snapshot.files;
                 let rows: u64 =
                     (0..files.len()).map(|file| files.live_rows(file).unwrap_or(u32::MAX.into())).sum();
-                build.rows <= SMALL_ROWS
+                let pays = build.rows <= SMALL_ROWS
                     || (build.rows <= rows as f64
-                        && (meeting.passing < 0.9 || build.rows * 20.0 <= rows as f64))
+                        && (meeting.passing < 0.9 || build.rows * 20.0 <= rows as f64));
+                has_declined.set(has_declined.get() || !pays);
+                pays
             };
-            self.place_filters(&mut planned, &wants)?;
+            if self.place_filters(&mut planned, &wants)? {
+                planned.obstacles[probed] =
+                    if has_declined.get() { Obstacle::TooManyKeys } else { Obstacle::HiddenKey };
+            }
         }
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(planned) }))
     }
 
+    /// Returns whether the join has a key at all.
     fn place_filters(
         &mut self,
         planned: &mut PlannedJoin,
         wants: &dyn Fn(&DeltaTable) -> bool,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let PlannedJoin { join, builds_right, feeds, .. } = planned;
-        let kind = if *builds_right { join.join_type.swap() } else { join.join_type };
-        if !may_filter_right(kind, join.null_aware) {
-            return Ok(());
-        }
+
         let (build, probe) =
             if *builds_right { (&join.right, &mut join.left) } else { (&join.left, &mut join.right) };
         let equality = if join.null_equality == NullEquality::NullEqualsNull {
@@ -124,6 +146,7 @@ impl Planner<'_> {
         for condition in join.filter.iter().flat_map(split_conjunction) {
             links.extend(comparison(condition, probe.schema(), build.schema())?);
         }
+        let has_key = !links.is_empty();
         for (probed, relation, built) in links {
             let kind = built.get_type(build.schema())?;
             let key = Key::of(&probed, probe.schema())
@@ -135,7 +158,7 @@ impl Planner<'_> {
                 self.filters += 1;
             }
         }
-        Ok(())
+        Ok(has_key)
     }
 }
 

@@ -17,6 +17,7 @@ use weir_delta::{Snapshot, Term, Test};
 use weir_proto::file_part;
 use weir_worker::{Probe, Scan, ScanExec, Top};
 
+use super::Obstacle;
 use crate::exchange::{Listing, work_bytes};
 
 /// The work that is worth one more partition, and one more worker.
@@ -53,6 +54,7 @@ pub(crate) struct DeltaTable {
     is_binned: bool,
     pub(super) probes: Vec<(Probe, Expr)>,
     pub(super) top: Option<(Top, Expr)>,
+    pub(super) obstacle: Option<Obstacle>,
 }
 
 impl DeltaTable {
@@ -67,6 +69,7 @@ impl DeltaTable {
             is_binned: false,
             probes: Vec::new(),
             top: None,
+            obstacle: None,
         })
     }
 
@@ -219,6 +222,7 @@ impl TableProvider for DeltaTable {
             partitions: scan.partitions,
             is_binned: self.is_binned,
             wants_bounds: scan.top.is_some(),
+            obstacle: self.obstacle,
         });
         Ok(Arc::new(ScanExec::new(scan, [keys, top_key, predicates].concat())?))
     }

@@ -18,7 +18,7 @@ mod types;
 pub(crate) use bind::{Binder, Bound};
 pub(crate) use coerce::Coerce;
 pub(crate) use operators::Operators;
-pub(crate) use parse::{Parsed, parse, parse_expression};
+pub(crate) use parse::{Parsed, parse, parse_expression, parse_table_name};
 pub(crate) use rewrite::SERIAL_MARK;
 pub(crate) use statement::*;
 pub(crate) use tokens::Spellings;

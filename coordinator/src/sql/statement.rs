@@ -1,5 +1,6 @@
 //! The statements that Weir runs. Names in them are as typed, except inside queries and expressions.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use datafusion::common::{Result, plan_err};
@@ -23,6 +24,7 @@ pub(crate) enum Statement {
     },
     Reset(Option<String>),
     Use(String),
+    Kill(String),
     Show(Show),
     Describe {
         table: TableName,
@@ -59,6 +61,19 @@ pub(crate) enum Statement {
 }
 
 impl Statement {
+    /// Whether the statement may change anything outside a session with these temporary views.
+    pub(crate) fn writes<T>(&self, temporary: &HashMap<String, T>) -> bool {
+        match self {
+            Self::Explain { analyze, statement } => *analyze && statement.writes(temporary),
+            Self::CreateView(view) => !view.is_temporary,
+            Self::Drop { name: TableName::Named { schema: None, name }, .. } => {
+                !temporary.contains_key(&name.to_lowercase())
+            }
+            Self::Query(_) | Self::Set { .. } | Self::Reset(_) | Self::Use(_) | Self::Kill(_) => false,
+            other => !other.only_tells(),
+        }
+    }
+
     /// Whether the statement is there for the rows that it returns, though it is no query.
     pub(crate) fn only_tells(&self) -> bool {
         matches!(
@@ -96,6 +111,16 @@ impl TableName {
         })
     }
 
+    /// The name as SQL that means it, whatever it holds.
+    pub(crate) fn to_sql(&self) -> String {
+        match self {
+            Self::Named { schema, name } => {
+                itertools::join(schema.iter().chain([name]).map(|it| quoted(it)), ".")
+            }
+            Self::Path(path) => format!("delta.`{}`", path.replace('`', "``")),
+        }
+    }
+
     /// The name by which a query refers to the table when it has no alias.
     pub(crate) fn short(&self) -> &str {
         match self {
@@ -116,6 +141,7 @@ impl fmt::Display for TableName {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Show {
+    Advice(Option<TableName>),
     Schemas { pattern: Option<String> },
     Tables { schema: Option<String>, pattern: Option<String>, only_views: bool },
     Properties { table: TableName, key: Option<String> },
@@ -239,4 +265,14 @@ pub(crate) struct Optimize {
     pub(crate) full: bool,
     pub(crate) predicate: Option<Expr>,
     pub(crate) zorder_by: Vec<Vec<String>>,
+}
+
+/// A name as SQL, in backticks unless it is a plain word.
+pub(crate) fn quoted(name: &str) -> String {
+    use datafusion::sql::sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
+    use datafusion::sql::sqlparser::tokenizer::Token;
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !matches!(Token::make_keyword(name), Token::Word(it) if RESERVED_FOR_TABLE_ALIAS.contains(&it.keyword));
+    if is_plain { name.into() } else { format!("`{}`", name.replace('`', "``")) }
 }

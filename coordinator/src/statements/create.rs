@@ -9,6 +9,7 @@ use itertools::Itertools;
 use serde_json::json;
 use weir_delta::{Action, Column, Layout, Location, Metadata, Snapshot, Test, keys};
 
+use crate::Session;
 use crate::answer::Reply;
 use crate::catalog::{Content, Place, Record, View, check_name, no_table_at};
 use crate::context::Context;
@@ -61,7 +62,9 @@ pub(super) async fn view(context: &Context, statement: &CreateView) -> Result<Re
     } else {
         check_name(name)?;
         // Checked as another session would see it: without this one's temporary views.
-        Context::new(&context.coordinator.session(), Vec::new(), None).view(&view, 1).await?;
+        Context::aside(&Session::new(&context.coordinator, context.session.user.clone()))
+            .view(&view, 1)
+            .await?;
         let (catalog, schema) = (&context.coordinator.catalog, schema.as_ref().unwrap_or(&context.schema));
         catalog.home(schema).await?;
         matches!(catalog.place(schema, name).await?, None | Some(Place::View(_)))

@@ -15,6 +15,7 @@ use crate::sql::{Description, Show, TableName};
 pub(super) async fn show(context: &Context, what: &Show) -> Result<Reply> {
     let catalog = &context.coordinator.catalog;
     match what {
+        Show::Advice(table) => crate::advice::show(context, table.as_ref()).await,
         Show::Schemas { pattern } => Reply::texts(
             &["databaseName"],
             catalog.schemas().await?.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),

@@ -6,12 +6,10 @@ use std::time::Instant;
 use datafusion::common::{Result, not_impl_err};
 use datafusion_distributed::display_plan_ascii;
 use futures::TryStreamExt;
-use itertools::Itertools;
 use serde_json::json;
 
 use crate::answer::Reply;
 use crate::context::Context;
-use crate::exchange::ScanReport;
 use crate::sql::{Binder, Spellings, Statement};
 
 pub(super) async fn explain(
@@ -49,7 +47,7 @@ pub(super) async fn explain(
             .try_fold(0, |count, batch| async move { Ok(count + batch.num_rows() as u64) })
             .await;
         let count = answer.affected.unwrap_or(count.map_err(crate::error::external)?);
-        rows.extend(context.reports().iter().map(|report| ("scan", scan_line(report))));
+        rows.extend(context.reports().iter().map(|report| ("scan", report.summary.to_string())));
         rows.push(("result", format!("rows={count}, elapsed_ms={}", started.elapsed().as_millis())));
     }
     reply(rows)
@@ -59,25 +57,5 @@ pub(super) fn reply(rows: Vec<(&str, String)>) -> Result<Reply> {
     Reply::texts(
         &["plan_type", "plan"],
         rows.into_iter().map(|(kind, text)| json!([kind, text.replace(crate::sql::SERIAL_MARK, "#")])),
-    )
-}
-
-fn scan_line(report: &ScanReport) -> String {
-    let figures = [
-        ("files_total", report.files_total as u64),
-        ("files_skipped_static", report.skipped_statically as u64),
-        ("files_skipped_runtime", report.skipped_at_run_time as u64),
-        ("files_read", report.counts.files.len() as u64),
-        ("bytes_read", report.counts.bytes),
-        ("row_groups_skipped", report.counts.row_groups_skipped),
-        ("rows_decoded", report.counts.rows_decoded),
-        ("rows_kept", report.counts.rows_kept),
-        ("filter_wait_ms", report.waited.as_millis() as u64),
-    ];
-    let figures = figures.iter().map(|(name, count)| format!("{name}={count}")).join(", ");
-    format!(
-        "{}: {figures}{}",
-        report.table,
-        report.filters.iter().map(|filter| format!("; {filter}")).join("")
     )
 }

@@ -16,11 +16,12 @@ use parking_lot::Mutex;
 
 use super::template;
 use crate::Session;
+use crate::activity::Activity;
 use crate::answer::Reply;
 use crate::catalog::Relation;
 use crate::context::Context;
 use crate::exchange::Batches;
-use crate::session::{guarded, parameter_rows};
+use crate::session::parameter_rows;
 use crate::sql::{Binder, CreateTable, IfExists, Insert, Parsed, Replace, Spellings, Statement, TableName};
 use crate::write::Target;
 
@@ -29,13 +30,14 @@ const ROWS: &str = "__weir_rows";
 /// Runs a change for each row of `parameters`, and commits once.
 pub(crate) async fn execute_many(
     session: &Arc<Session>,
+    activity: &Arc<Activity>,
     parsed: &Parsed,
     parameters: &[RecordBatch],
 ) -> Result<Reply> {
     let table = match &parsed.tree {
         Statement::Insert(insert) if matches!(insert.replace, Replace::Nothing) => {
             if let Some(insert) = as_one_insert(insert)? {
-                let context = Context::new(session, Vec::new(), None);
+                let context = Context::new(session, activity, Vec::new(), None);
                 let given = parameters
                     .iter()
                     .flat_map(|batch| batch.schema_ref().fields().iter())
@@ -58,7 +60,7 @@ pub(crate) async fn execute_many(
     };
     let (batch, mut affected) = (Arc::default(), 0);
     for row in parameter_rows(parameters) {
-        affected += super::execute(&Context::new(session, row?, Some(Arc::clone(&batch))), parsed)
+        affected += super::execute(&Context::new(session, activity, row?, Some(Arc::clone(&batch))), parsed)
             .await?
             .affected
             .unwrap_or(0);
@@ -66,7 +68,7 @@ pub(crate) async fn execute_many(
     let staged = batch.lock().take();
     if let Some((transaction, snapshot)) = staged {
         Target::of(&table.to_string(), &snapshot)?
-            .commit(&Context::new(session, Vec::new(), None), transaction)
+            .commit(&Context::new(session, activity, Vec::new(), None), transaction)
             .await?;
     }
     Reply::counts(affected, &[])
@@ -102,11 +104,14 @@ pub(crate) struct Ingest {
 /// Writes `batches` in one commit. They can be read only once, so a conflict is not retried.
 pub(crate) async fn ingest(
     session: &Arc<Session>,
+    activity: &Arc<Activity>,
     ingest: Ingest,
     schema: SchemaRef,
     batches: Batches,
-) -> Result<u64> {
-    let (context, spellings) = (Context::new(session, Vec::new(), None), Spellings::default());
+) -> Result<Reply> {
+    session.user.check_may_write()?;
+    session.coordinator.activities.admit(activity).await;
+    let (context, spellings) = (Context::new(session, activity, Vec::new(), None), Spellings::default());
     let upload = Upload { schema: schema.clone(), batches: Mutex::new(Some(batches)) };
     let rows = Relation::of_provider(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(upload)])?))?;
     let binder = Binder::new(&context, &spellings).with(ROWS, rows.clone());
@@ -118,24 +123,22 @@ pub(crate) async fn ingest(
     if !exists && !ingest.may_create {
         return plan_err!("the table {name} was not found");
     }
-    let write = async {
-        if exists && ingest.if_exists.is_none() {
-            let query =
-                Box::new(template::select(Vec::new(), template::table(ROWS, &template::name(ROWS)), None)?);
-            let insert = Insert {
-                table: ingest.table.clone(),
-                replace: Replace::Nothing,
-                partition: Vec::new(),
-                columns: Vec::new(),
-                by_name: true,
-                query,
-            };
-            return super::insert::insert(&context, binder, &insert).await;
-        }
-        let create = CreateTable::named(ingest.table.clone(), ingest.if_exists.unwrap_or(IfExists::Fail));
-        super::create::table(&context, binder, &create, Some(rows.scan()?)).await
-    };
-    Ok(guarded(write).await?.affected)
+
+    if exists && ingest.if_exists.is_none() {
+        let query =
+            Box::new(template::select(Vec::new(), template::table(ROWS, &template::name(ROWS)), None)?);
+        let insert = Insert {
+            table: ingest.table.clone(),
+            replace: Replace::Nothing,
+            partition: Vec::new(),
+            columns: Vec::new(),
+            by_name: true,
+            query,
+        };
+        return super::insert::insert(&context, binder, &insert).await;
+    }
+    let create = CreateTable::named(ingest.table.clone(), ingest.if_exists.unwrap_or(IfExists::Fail));
+    super::create::table(&context, binder, &create, Some(rows.scan()?)).await
 }
 
 struct Upload {

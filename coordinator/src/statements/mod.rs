@@ -33,6 +33,7 @@ pub(crate) async fn execute(context: &Arc<Context>, parsed: &Parsed) -> Result<A
 pub(crate) async fn describe(context: &Arc<Context>, parsed: &Parsed) -> Result<SchemaRef> {
     match parsed.tree {
         Statement::Explain { .. } => Ok(explain::reply(Vec::new())?.rows.schema()),
+        Statement::Show(crate::sql::Show::Advice(_)) => Ok(crate::advice::reply(Vec::new())?.rows.schema()),
         _ => Ok(execute(context, parsed).await?.schema),
     }
 }
@@ -53,6 +54,7 @@ fn run<'a>(
             async { session::set(context, name.as_deref(), value.as_deref()) }.boxed()
         }
         Statement::Reset(name) => async { session::reset(context, name.as_deref()) }.boxed(),
+        Statement::Kill(id) => async { session::kill(context, id) }.boxed(),
         Statement::Use(schema) => session::use_schema(context, schema).boxed(),
         Statement::Show(show) => describe::show(context, show).boxed(),
         Statement::Describe { table, kind } => describe::describe(context, table, *kind).boxed(),

@@ -1,4 +1,4 @@
-//! `SET`, `RESET` and `USE`.
+//! `SET`, `RESET`, `USE` and `KILL QUERY`.
 
 use datafusion::common::Result;
 use serde_json::json;
@@ -30,4 +30,11 @@ pub(super) async fn use_schema(context: &Context, schema: &str) -> Result<Reply>
     context.coordinator.catalog.home(schema).await?;
     context.session.own.lock().schema = schema.into();
     Ok(Reply::none())
+}
+
+pub(super) fn kill(context: &Context, id: &str) -> Result<Reply> {
+    match context.coordinator.activities.kill(id, &context.session.user) {
+        true => Ok(Reply::none()),
+        false => datafusion::common::plan_err!("you have no running statement {id}; see system.queries"),
+    }
 }

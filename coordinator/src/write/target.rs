@@ -238,12 +238,19 @@ impl Target {
             .iter()
             .filter_map(|it| if let Action::Add(add) = it { Some(add.clone()) } else { None });
         let written = written.collect_vec();
+        let _shield = context.activity.shield.lock().await;
         commit_now(transaction).await?;
         let is_wanted = context
             .settings
             .flag(Setting::AutoCompact)
             .unwrap_or(self.metadata.configuration.is_on(keys::AUTO_COMPACT));
-        if is_wanted && let Err(error) = super::compaction::auto_compact(context, self, &written).await {
+        let compact = async {
+            tokio::select! {
+                result = super::compaction::auto_compact(context, self, &written) => result,
+                reason = context.activity.stopped() => Err(crate::error::status(reason)),
+            }
+        };
+        if is_wanted && let Err(error) = compact.await {
             tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
         }
         Ok(())

@@ -20,8 +20,8 @@ use parquet::schema::types::ColumnDescPtr;
 use weir_delta::{Add, Location};
 
 use crate::Link;
+use crate::environment::FOOTER_CACHE_BYTES;
 
-const FOOTER_CACHE_BYTES: u64 = 128 << 20;
 /// The end of a file that is fetched in the hope that it holds the footer and the page index.
 const TAIL_BYTES: usize = 64 << 10;
 
@@ -29,7 +29,10 @@ const TAIL_BYTES: usize = 64 << 10;
 static FOOTERS: LazyLock<moka::sync::Cache<(String, u64, i64), ArrowReaderMetadata>> = LazyLock::new(|| {
     let bytes =
         |_: &_, footer: &ArrowReaderMetadata| footer.metadata().memory_size().try_into().unwrap_or(u32::MAX);
-    moka::sync::Cache::builder().max_capacity(FOOTER_CACHE_BYTES).weigher(bytes).build()
+    moka::sync::Cache::builder()
+        .max_capacity(FOOTER_CACHE_BYTES.get().copied().unwrap_or(0))
+        .weigher(bytes)
+        .build()
 });
 
 pub(super) struct DataFile {

@@ -31,6 +31,10 @@ pub(crate) fn parse_expression(sql: &str) -> Result<Parsed<Expr>> {
     read(sql, false, |reader| reader.expression())
 }
 
+pub(crate) fn parse_table_name(text: &str) -> Result<TableName> {
+    Ok(read(text, true, |reader| reader.table_name())?.tree)
+}
+
 fn read<T>(
     sql: &str,
     double_quotes_name: bool,
@@ -76,6 +80,10 @@ impl Reader<'_> {
                 Some(self.rest().to_owned()).filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("all")),
             ),
             "use" => self.use_schema()?,
+            "kill" => {
+                self.words("query");
+                Statement::Kill(self.value()?)
+            }
             "show" => Statement::Show(self.show()?),
             "describe" | "desc" => self.describe()?,
             "create" => self.create()?,
@@ -125,7 +133,8 @@ impl Reader<'_> {
     }
 
     fn show(&mut self) -> Result<Show> {
-        match self.one_of(&["schemas", "databases", "tables", "views", "tblproperties"]) {
+        match self.one_of(&["schemas", "databases", "tables", "views", "tblproperties", "advice"]) {
+            Some("advice") => Ok(Show::Advice(self.after("for", Self::table_name)?)),
             Some("tblproperties") => {
                 let table = self.table_name()?;
                 let key = self.optional_list(Self::key)?.pop();
@@ -136,7 +145,7 @@ impl Reader<'_> {
                 Ok(Show::Tables { schema, pattern: self.pattern()?, only_views: what == "views" })
             }
             Some(_) => Ok(Show::Schemas { pattern: self.pattern()? }),
-            None => self.expected("SCHEMAS, TABLES, VIEWS or TBLPROPERTIES"),
+            None => self.expected("SCHEMAS, TABLES, VIEWS, TBLPROPERTIES or ADVICE"),
         }
     }
 

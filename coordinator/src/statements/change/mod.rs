@@ -201,7 +201,7 @@ impl Changer<'_> {
             }
             None => transaction.metrics.extend([("numDeletedRows", counts[1])]),
         }
-        transaction.metrics.insert("numReruns", self.context.session.progress().reruns);
+        transaction.metrics.insert("numReruns", self.context.activity.progress().reruns);
     }
 }
 

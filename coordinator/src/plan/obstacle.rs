@@ -1,0 +1,56 @@
+//! Why a join gives no filter to a scan below it.
+
+use std::fmt;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::LogicalPlan;
+
+use super::join::PlannedJoin;
+use super::table::DeltaTable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd)]
+pub(crate) enum Obstacle {
+    SwitchedOff,
+    Recursive,
+    KeptSide,
+    Merged,
+    BuildSide,
+    NoKey,
+    HiddenKey,
+    TooManyKeys,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SwitchedOff => "Pruning is switched off: set weir.dynamicFilePruning = true.",
+            Self::Recursive => "The joins of a recursive query run many times, so they make no filter.",
+            Self::KeptSide => {
+                "This kind of join (outer, anti, or a test for a match) must keep the rows of this table \
+                 that have no match."
+            }
+            Self::Merged => {
+                "Both sides of the join are too large for --memory, so they are sorted and merged."
+            }
+            Self::BuildSide => "This table is on the smaller side of the join, which is read first.",
+            Self::NoKey => "The join compares no column of this table with the other side.",
+            Self::HiddenKey => {
+                "The join key is hidden by an expression, a limit or an aggregate: join on the plain column."
+            }
+            Self::TooManyKeys => "The other side of the join has too many keys for a filter to pay.",
+        })
+    }
+}
+
+/// Tells each scan of `plan` the obstacle of the nearest join above it.
+pub(super) fn pass_down(plan: LogicalPlan, above: Option<Obstacle>) -> Result<LogicalPlan> {
+    if let LogicalPlan::TableScan(scan) = &plan
+        && let Some(mut table) = DeltaTable::of(scan)
+    {
+        table.obstacle = above;
+        return Ok(table.put_in(scan));
+    }
+    let mut own = PlannedJoin::of(&plan).map(|join| join.obstacles).into_iter().flatten();
+    Ok(plan.map_children(|input| pass_down(input, own.next().or(above)).map(Transformed::yes))?.data)
+}

@@ -1,0 +1,64 @@
+//! What plan nodes run within, alike in every process: memory, storage and options.
+
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::Result;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
+use datafusion::execution::object_store::ObjectStoreRegistry;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionConfig;
+use object_store::ObjectStore;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+use url::Url;
+use weir_delta::Location;
+
+/// The part of this process's memory that keeps Parquet footers.
+pub(crate) static FOOTER_CACHE_BYTES: OnceLock<u64> = OnceLock::new();
+
+/// Shares `memory_bytes` between the footer cache and a pool. Spill files go to the temporary folder.
+pub fn runtime(memory_bytes: u64) -> Result<Arc<RuntimeEnv>> {
+    let footers = *FOOTER_CACHE_BYTES.get_or_init(|| memory_bytes / 16);
+    let pool = Arc::new(GreedyMemoryPool::new(memory_bytes.saturating_sub(footers) as usize));
+    RuntimeEnvBuilder::new().with_memory_pool(pool).with_object_store_registry(Arc::new(Stores)).build_arc()
+}
+
+/// A registry with the pool's figures of this moment.
+pub fn memory_metrics(runtime: &RuntimeEnv) -> Registry {
+    let (mut registry, pool) = (Registry::with_prefix("weir"), &runtime.memory_pool);
+    registry.register(
+        "memory_used_bytes",
+        "Memory that statements hold",
+        ConstGauge::new(pool.reserved() as i64),
+    );
+    if let MemoryLimit::Finite(bytes) = pool.memory_limit() {
+        registry.register(
+            "memory_limit_bytes",
+            "Memory that statements may hold",
+            ConstGauge::new(bytes as i64),
+        );
+    }
+    registry
+}
+
+/// Gives DataFusion's own file readers the stores that tables use.
+#[derive(Debug)]
+struct Stores;
+
+impl ObjectStoreRegistry for Stores {
+    fn register_store(&self, _: &Url, _: Arc<dyn ObjectStore>) -> Option<Arc<dyn ObjectStore>> {
+        None
+    }
+
+    fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
+        Ok(Location::parse(url.as_str())?.store().clone())
+    }
+}
+
+/// The options that bear on execution.
+pub fn session_config(mut config: SessionConfig, zone: &str) -> SessionConfig {
+    let execution = &mut config.options_mut().execution;
+    execution.time_zone = Some(zone.into());
+    execution.enable_ansi_mode = true;
+    config
+}
