@@ -1,5 +1,6 @@
 """What a Delta table's log says of its live files, as delta-rs reads it."""
 
+from argparse import ArgumentTypeError
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,13 @@ class FileRange:
 
 def tables_in(warehouse: Path) -> list[Path]:
     return sorted(log.parent for log in warehouse.glob("[!.]*/_delta_log"))
+
+
+def lake_folder(text: str) -> Path:
+    """The type of a command's argument that names a folder of tables."""
+    if not tables_in(Path(text)):
+        raise ArgumentTypeError(f"{text} has no tables: make_lake.py writes them")
+    return Path(text).resolve()
 
 
 def add_actions(table: Path) -> list[dict[str, Any]]:

@@ -7,14 +7,23 @@ import duckdb
 
 from delta_log import live_files
 
+SETTINGS = """
+SET autoinstall_known_extensions = false;
+SET parquet_metadata_cache = true;
+SET default_null_order = 'nulls_first_on_asc_last_on_desc';
+SET enable_progress_bar = false;
+"""
+
+
+def literal(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def views(tables: Iterable[Path]) -> str:
+    """SQL that makes one view per table, named as its folder. Deletion vectors are not applied."""
+    files = {table.name: ", ".join(map(literal, sorted(live_files(table)))) for table in tables}
+    return "".join(f'CREATE VIEW "{name}" AS FROM read_parquet([{paths}]);' for name, paths in files.items())
+
 
 def connect(tables: Iterable[Path]) -> duckdb.DuckDBPyConnection:
-    """A connection with one view per table, named as its folder. Deletion vectors are not applied."""
-    connection = duckdb.connect()
-    connection.execute("SET parquet_metadata_cache = true")
-    connection.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
-    connection.execute("SET enable_progress_bar = false")
-    for table in tables:
-        files = ", ".join("'" + str(file).replace("'", "''") + "'" for file in sorted(live_files(table)))
-        connection.execute(f'CREATE VIEW "{table.name}" AS SELECT * FROM read_parquet([{files}])')
-    return connection
+    return duckdb.connect().execute(SETTINGS + views(tables))

@@ -1,9 +1,10 @@
-"""Timing, and the options that the benchmarks share."""
+"""Timing, reports, and the options that the benchmarks share."""
 
 import argparse
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -15,6 +16,44 @@ def timed(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> tuple[T, f
     start = time.perf_counter()
     result = work(*args, **kwargs)
     return result, time.perf_counter() - start
+
+
+def print_row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+
+    def show(cell: object) -> str:
+        if isinstance(cell, float):
+            return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
+        return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+    print("|", " | ".join(map(show, cells)), "|", flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> None:
+    print()
+    print_row(*header)
+    print("|---" * len(header) + "|")
+    for row in rows:
+        print_row(*row)
+
+
+@dataclass
+class Bars:
+    """Figures beside the bars that they should meet."""
+
+    rows: list[tuple[str, object, str, bool]] = field(default_factory=list)
+
+    def at_least(self, label: str, figure: float, bar: float) -> None:
+        self.rows.append((label, figure, f"at least {bar:,g}", figure >= bar))
+
+    def at_most(self, label: str, figure: float, bar: float) -> None:
+        self.rows.append((label, figure, f"at most {bar:,g}", figure <= bar))
+
+    def report(self) -> int:
+        """Print them, and return an exit status."""
+        rows = [(*cells, "ok" if met else "MISSED") for *cells, met in self.rows]
+        print_table(["measure", "figure", "bar", ""], rows)
+        return int(not all(met for *_, met in self.rows))
 
 
 def select(choices: Mapping[str, T], only: str | None) -> dict[str, T]:
@@ -36,6 +75,10 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("expected 1 or more")
     return int(text)
+
+
+def counts(text: str) -> list[int]:
+    return [positive(part) for part in text.split(",")]
 
 
 def add_query_options(parser: argparse.ArgumentParser, runs: int) -> None:

@@ -1,7 +1,7 @@
 """Count the data files that an engine opens, from outside it, with Linux's inotify."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from inotify_simple import INotify, flags
@@ -9,13 +9,14 @@ from inotify_simple import INotify, flags
 from delta_log import live_files
 
 
-@contextmanager
-def watch_opens(tables: Iterable[Path]) -> Iterator[set[Path]]:
-    """Yield a set that, after the block, holds the tables' data files that any process opened in it.
+def watch_opens(tables: Iterable[Path]) -> AbstractContextManager[set[Path]]:
+    """Watch the data files that are live in `tables` now, so that a write's own output does not count."""
+    return watch_files({file for table in tables for file in live_files(table)})
 
-    Only files that were live when the block began count, so a write's own output does not.
-    """
-    files = {file for table in tables for file in live_files(table)}
+
+@contextmanager
+def watch_files(files: set[Path]) -> Iterator[set[Path]]:
+    """Yield a set that, after the block, holds those of `files` that any process opened in it."""
     opened: set[Path] = set()
     with INotify() as inotify:
         folders = {inotify.add_watch(folder, flags.OPEN): folder for folder in {f.parent for f in files}}

@@ -36,11 +36,15 @@ def free_addresses(count: int) -> list[str]:
 
 def peak_memory(pid: int) -> int:
     """The most bytes that the process has had resident; 0 once it has exited."""
+    return resident(pid, "VmHWM")
+
+
+def resident(pid: int, kind: str = "VmRSS") -> int:
     try:
         status = Path(f"/proc/{pid}/status").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return 0
-    return next((int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith("VmHWM")), 0)
+    return next((int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith(kind)), 0)
 
 
 def query(connection: dbapi.Connection, sql: str) -> pa.Table:

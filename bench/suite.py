@@ -9,6 +9,7 @@ import duckdb
 from delta_log import file_ranges
 
 PRUNE_SUITE = Path(__file__).with_name("prune-suite.sql")
+UNSELECTIVE = "nothing_to_skip"
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,11 @@ def read_suite(path: Path) -> dict[str, Query]:
         sql = "\n".join(line for line in lines if not line.startswith("--")).strip().rstrip(";")
         queries[name.strip()] = Query([Floor(*floor) for floor in floors], sql)
     return queries
+
+
+def prune_queries() -> dict[str, str]:
+    return {name: case.sql for name, case in read_suite(PRUNE_SUITE).items()}
+
+
+def selective_queries() -> dict[str, str]:
+    return {name: sql for name, sql in prune_queries().items() if name != UNSELECTIVE}

@@ -54,9 +54,11 @@ class Trial:
         return self.warehouse / name
 
     @contextmanager
-    def cluster(self, memory: str | None = None, peak_bar: float | None = None) -> Iterator[Deployment]:
+    def cluster(
+        self, memory: str | None = None, peak_bar: float | None = None, workers: int = WORKERS
+    ) -> Iterator[Deployment]:
         """New processes on the warehouse. Their peak memory is reported at the end, against `peak_bar`."""
-        with deploy(self.binary, self.warehouse, WORKERS, memory) as weir:
+        with deploy(self.binary, self.warehouse, workers, memory) as weir:
             try:
                 yield weir
             finally:

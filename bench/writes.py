@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Measure large writes, compactions and row changes on a cluster of two workers, beside their bars.
+"""Measure large writes, compactions and row changes beside their bars.
 
+Weir runs with two workers unless a case says otherwise.
 Each case works on copies of the lake's tables in a temporary folder: hard links, if TMPDIR is on the
 lake's file system. Fails if a bar is missed, or if delta-rs does not read back the expected rows.
 """
@@ -11,21 +12,23 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean
 
 import pyarrow as pa
 from adbc_driver_flightsql import dbapi
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
 
 import duck
-from delta_log import FileRange, add_actions, file_ranges, live_files, tables_in
+from answers import difference
+from delta_log import FileRange, add_actions, file_ranges, lake_folder, live_files, tables_in
 from measure import select, timed
 from opened_files import watch_opens
-from servers import Deployment, add_binary_option, peak_memory
-from suite import PRUNE_SUITE, read_suite
+from servers import Deployment, add_binary_option, peak_memory, query
+from suite import prune_queries
 from trial import Trial, execute, link_table
 
 MIB = 2**20
@@ -200,14 +203,21 @@ def change_rows(trial: Trial, sql: str, expected_sql: str, peak_bar: float | Non
     return seconds
 
 
-def merge_with_delta_rs(table: Path, source: pa.Table) -> tuple[float, int]:
-    """Seconds and peak memory. Runs in a process of its own."""
-
-    def work() -> None:
-        merger = DeltaTable(table).merge(source, MERGE_KEY, source_alias="s", target_alias="t")
-        merger.when_matched_update_all().when_not_matched_insert_all().execute()
-
+def time_and_peak(work: Callable[[], None]) -> tuple[float, int]:
     return timed(work)[1], peak_memory(os.getpid())
+
+
+def against_delta_rs(trial: Trial, ours: float, bar: float, work: Callable[[], None]) -> None:
+    """Run `work` in a process of its own, so that its memory shows, and compare its time with Weir's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        theirs, peak = child.submit(time_and_peak, work).result()
+    trial.note("delta-rs", f"{theirs:.2f} s, {peak / 1e6:.0f} MB")
+    trial.at_least("delta-rs's time / Weir's", theirs / ours, bar)
+
+
+def merge_with_delta_rs(table: Path, source: pa.Table) -> None:
+    merger = DeltaTable(table).merge(source, MERGE_KEY, source_alias="s", target_alias="t")
+    merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
 def merge(trial: Trial) -> None:
@@ -219,10 +229,9 @@ def merge(trial: Trial) -> None:
 
     copy = trial.warehouse / "peer"
     link_table(trial.lake / "store_sales", copy)
-    with watch_opens([copy]) as opened, ProcessPoolExecutor(1, get_context("spawn")) as child:
-        theirs, peak = child.submit(merge_with_delta_rs, copy, source).result()
-    trial.note("delta-rs", f"{theirs:.2f} s, {len(opened)} files opened, {peak / 1e6:.0f} MB")
-    trial.at_least("delta-rs's time / Weir's", theirs / ours, 10)
+    with watch_opens([copy]) as opened:
+        against_delta_rs(trial, ours, 10, partial(merge_with_delta_rs, copy, source))
+    trial.note("files that delta-rs opened", str(len(opened)))
 
 
 def update(trial: Trial) -> None:
@@ -247,7 +256,7 @@ def many_merges(trial: Trial) -> None:
 
     def opened_by_one_month() -> int:
         with trial.cluster() as weir, watch_opens([table]) as opened:
-            execute(weir, read_suite(PRUNE_SUITE)["one_month"].sql)
+            execute(weir, prune_queries()["one_month"])
         return len(opened)
 
     before = opened_by_one_month()
@@ -257,6 +266,90 @@ def many_merges(trial: Trial) -> None:
         trial.note(f"{len(days)} merges, s", f"{seconds:.2f}")
     trial.at_most("files that one_month opens after", opened_by_one_month(), before + 2)
     trial.reads_back(table, after_change(" OR ".join(days)))
+
+
+def write_with_delta_rs(source: Path, partition_by: str | None, table: Path) -> None:
+    rows = QueryBuilder().register("t", DeltaTable(source)).execute("SELECT * FROM t")
+    write_deltalake(table, rows, partition_by=partition_by, target_file_size=64 * MIB)
+
+
+def compact_with_delta_rs(table: Path) -> None:
+    DeltaTable(table).optimize.compact(target_size=64 * MIB)
+
+
+def race(trial: Trial, out: str, statements: list[str], bar: float, peer: Callable[[Path], None]) -> None:
+    """One Weir process writes the table `out`, then `peer` writes the table "peer"."""
+    trial.link("web_sales")
+    with trial.cluster(workers=0) as weir:
+        _, ours = timed(execute, weir, *statements)
+    trial.note("Weir, s", f"{ours:.2f}")
+    against_delta_rs(trial, ours, bar, partial(peer, trial.warehouse / "peer"))
+    for writer, table in [("Weir", out), ("delta-rs", "peer")]:
+        sizes = live_files(trial.warehouse / table).values()
+        trial.note(f"{writer} wrote", f"{len(sizes):,} files, {sum(sizes) / MIB:.0f} MiB")
+    trial.reads_back(trial.warehouse / out, "FROM web_sales")
+
+
+def race_copy(trial: Trial, column: str | None, bar: float) -> None:
+    layout = f"PARTITIONED BY ({column})" if column else ""
+    sql = (
+        f"CREATE TABLE out {layout} TBLPROPERTIES ('delta.targetFileSize' = '64m') AS SELECT * FROM web_sales"
+    )
+    race(trial, "out", [sql], bar, partial(write_with_delta_rs, trial.lake / "web_sales", column))
+
+
+def race_write(trial: Trial) -> None:
+    """web_sales written with a 64 MiB target, by one Weir process and by delta-rs."""
+    race_copy(trial, None, 1)
+
+
+def race_partitioned(trial: Trial) -> None:
+    """web_sales partitioned by day, by one Weir process and by delta-rs."""
+    race_copy(trial, "ws_sold_date_sk", 2)
+
+
+def race_compact(trial: Trial) -> None:
+    """web_sales compacted to 64 MiB, by one Weir process and by delta-rs."""
+    link_table(trial.lake / "web_sales", trial.warehouse / "peer")
+    race(trial, "web_sales", [set_target("web_sales", "64m"), "OPTIMIZE web_sales"], 1, compact_with_delta_rs)
+
+
+def advice(trial: Trial) -> None:
+    """SHOW ADVICE after a join of store_sales to a few scattered items, and the gain from following it."""
+    join = (
+        "SELECT i_brand, sum(ss_net_paid) FROM store_sales JOIN item ON ss_item_sk = i_item_sk"
+        " WHERE i_manufact_id = 816 GROUP BY i_brand"
+    )
+    for table in ["store_sales", "item", "date_dim"]:
+        trial.link(table)
+    with trial.cluster() as weir, weir.connect() as connection:
+
+        def bytes_read() -> int:
+            answer, expected = query(connection, join), trial.reference.sql(join).to_arrow_table()
+            trial.exactly("answers that differ", int(difference(answer, expected) is not None), 0)
+            latest = (
+                f"SELECT query_id FROM system.queries WHERE sql = '{join}' ORDER BY started_at DESC LIMIT 1"
+            )
+            scans = f"SELECT sum(bytes_read) FROM system.scans WHERE query_id = ({latest})"
+            return int(query(connection, f"{scans} AND table_name LIKE '%store_sales'")[0][0].as_py())
+
+        query(connection, prune_queries()["one_month"])
+        before = bytes_read()
+        rows = query(connection, "SHOW ADVICE FOR store_sales").to_pylist()
+        rows = [row for row in rows if "CLUSTER BY (ss_item_sk)" in row["sql"].replace("`", "")]
+        trial.exactly("proposals to cluster by ss_item_sk", len(rows), 1)
+        for row in rows:
+            for part in ["sql", "estimated_gain", "drawback"]:
+                trial.note(part, " ".join(str(row[part]).split()))
+            trial.at_least(
+                "drawbacks that name ss_sold_date_sk", str(row["drawback"]).count("ss_sold_date_sk"), 1
+            )
+            trial.note("following it, s", f"{timed(execute, weir, *row['sql'].split(';'))[1]:.2f}")
+            after = bytes_read()
+            trial.note("MB read before and after", f"{before / 1e6:.1f}, {after / 1e6:.1f}")
+            trial.at_least("bytes before / after", before / after, 5)
+            error = float(row["estimated_gain"].split()[0]) / (before / after)
+            trial.check("estimated gain / real", error, "from 0.5 to 2", 0.5 <= error <= 2)
 
 
 CASES: list[Callable[[Trial], None]] = [
@@ -271,20 +364,22 @@ CASES: list[Callable[[Trial], None]] = [
     update,
     delete,
     many_merges,
+    race_write,
+    race_partitioned,
+    race_compact,
+    advice,
 ]
 
 
 def main() -> int:
     cases = {case.__name__: case for case in CASES}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lake", type=Path, help="the folder that `make_lake.py prune` wrote")
+    parser.add_argument("lake", type=lake_folder, help="the folder that `make_lake.py prune` wrote")
     parser.add_argument("--only", metavar="CASE,..", help=", ".join(cases))
     add_binary_option(parser)
     args = parser.parse_args()
-    if not (tables := tables_in(args.lake)):
-        parser.error(f"{args.lake} has no tables: run `make_lake.py prune {args.lake}`")
 
-    reference = duck.connect(tables)
+    reference = duck.connect(tables_in(args.lake))
     failed = []
     for name, case in select(cases, args.only).items():
         print(f"{name}: {case.__doc__}", flush=True)
