@@ -28,3 +28,10 @@ def scan_of(db, sql, table):
     """The figures of the one scan of `table` in a run of `sql`."""
     [figures] = [it for name, it in scans_in(db.query(f"EXPLAIN ANALYZE {sql}")) if name == table]
     return figures
+
+
+def recorded_scans(db, sql):
+    """The rows of `system.scans` for the latest run of `sql`."""
+    runs = db.query("SELECT query_id, sql FROM system.queries ORDER BY started_at DESC").to_pylist()
+    latest = next(run["query_id"] for run in runs if run["sql"] == sql)
+    return db.query(f"SELECT * FROM system.scans WHERE query_id = '{latest}'").to_pylist()
