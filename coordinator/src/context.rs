@@ -31,6 +31,8 @@ pub(crate) struct Context {
     pub(crate) state: SessionState,
     /// If set, changes gather here instead of being committed, and the statement sees those so far.
     pub(crate) batch: Option<Arc<Batch>>,
+    /// What the commit is to record, so that a repetition of the statement does nothing.
+    pub(crate) stamp: Mutex<Option<weir_delta::Stamp>>,
     pins: Mutex<HashMap<Url, Arc<Snapshot>>>,
     reports: Mutex<Vec<ScanReport>>,
 }
@@ -56,6 +58,7 @@ impl Context {
             temporary_views: own.temporary_views,
             parameters,
             batch,
+            stamp: Mutex::default(),
             pins: Mutex::default(),
             reports: Mutex::default(),
         })
@@ -89,7 +92,7 @@ impl Context {
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(properties.query_execution_start_time);
         let simplifier = ExprSimplifier::new(context.build());
-        let expr = simplifier.simplify(simplifier.coerce(expr, schema)?)?;
+        let expr = simplifier.simplify(crate::sql::settle(expr, schema, self.zone())?)?;
         create_physical_expr(&expr, schema, properties, &PhysicalPlanningContext::default())
     }
 

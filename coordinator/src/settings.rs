@@ -20,6 +20,7 @@ enum Kind {
     Size(u64, u64, u64),
     OneOf(&'static [&'static str]),
     Zone,
+    Text,
 }
 
 const SIZE: Kind = Kind::Size(1, u64::MAX, 1);
@@ -75,6 +76,13 @@ settings! {
     ConflictRetries: WEIR "conflict.maxRetries", Kind::Count, "20", "How often a statement runs again after a conflict with another commit.";
     Timeout: WEIR "statement.timeoutSeconds", Kind::Count, "0",
         "A statement that takes longer, its wait in the queue included, is stopped. 0 is no limit.";
+    AutoMerge: DB "schema.autoMerge.enabled", Kind::Flag, "false",
+        "`MERGE` and `INSERT` add the columns that their source has and the table lacks.";
+    AppId: DB "write.txnAppId", Kind::Text, "",
+        "With `txnVersion`, makes a write do nothing if the table has seen this application at that version or a later one.";
+    AppVersion: DB "write.txnVersion", Kind::Count, "", "See `txnAppId`.";
+    AppVersionReset: DB "write.txnVersion.autoReset.enabled", Kind::Flag, "false", "Unset `txnVersion` after each write.";
+    UserMetadata: DB "commitInfo.userMetadata", Kind::Text, "", "A note that each commit carries into `DESCRIBE HISTORY`.";
     OverwriteMode: SPARK "sources.partitionOverwriteMode", Kind::OneOf(&["static", "dynamic"]), "static", "With `dynamic`, `INSERT OVERWRITE` replaces only the partitions that it writes to.";
     TimeZone: SPARK "session.timeZone", Kind::Zone, "UTC", "The zone that timestamps are read and shown in.";
     QuotedNames: SPARK "ansi.doubleQuotedIdentifiers", Kind::Flag, "true", "Whether double quotes enclose a name. If false, they enclose a string.";
@@ -83,14 +91,22 @@ settings! {
 
 /// Settings that only tune Spark itself. They are accepted, and have no effect. A final dot stands for a family.
 const INERT: &[&str] = &[
+    "spark.databricks.adaptive.",
     "spark.databricks.io.cache.",
+    "spark.databricks.photon.",
     "spark.default.parallelism",
+    "spark.native.enabled",
     "spark.sql.adaptive.",
     "spark.sql.autoBroadcastJoinThreshold",
     "spark.sql.broadcastTimeout",
     "spark.sql.cbo.",
+    "spark.sql.codegen.",
     "spark.sql.execution.arrow.",
     "spark.sql.files.maxPartitionBytes",
+    "spark.sql.files.openCostInBytes",
+    "spark.sql.inMemoryColumnarStorage.",
+    "spark.sql.join.preferSortMergeJoin",
+    "spark.sql.optimizer.",
     "spark.sql.parquet.vorder.",
     "spark.sql.shuffle.partitions",
 ];
@@ -216,7 +232,7 @@ impl Declaration {
                 bytes if bare_unit > 1 && value.parse::<u64>().is_ok() => Ok(format_size(bytes)),
                 _ => Ok(value.into()),
             },
-            Kind::Number | Kind::Zone => Ok(value.into()),
+            Kind::Number | Kind::Zone | Kind::Text => Ok(value.into()),
         }
     }
 }
@@ -229,7 +245,9 @@ fn find(name: &str) -> Result<Option<&'static Declaration>> {
     if let Some((_, declared)) = spellings().find(|(spelling, _)| spelling.eq_ignore_ascii_case(name)) {
         return Ok(Some(declared));
     }
-    if INERT.iter().any(|it| it.eq_ignore_ascii_case(name) || (it.ends_with('.') && lower.starts_with(it))) {
+    if INERT.iter().any(|it| {
+        it.eq_ignore_ascii_case(name) || (it.ends_with('.') && lower.starts_with(&it.to_lowercase()))
+    }) {
         return Ok(None);
     }
     let start: String = lower.chars().take(200).collect();

@@ -21,6 +21,16 @@ pub enum Action {
     Remove(Remove),
     #[serde(rename = "cdc")]
     ChangeFile(ChangeFile),
+    #[serde(rename = "txn")]
+    Stamp(Stamp),
+}
+
+/// How far an application has come. It has no time, so that no engine lets it lapse.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamp {
+    pub app_id: String,
+    pub version: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,13 +114,19 @@ pub struct Remove {
 }
 
 /// A file of the change data feed.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct ChangeFile {
     path: String,
     partition_values: Strings,
     size: u64,
     data_change: bool,
+}
+
+impl From<ChangeFile> for Add {
+    fn from(ChangeFile { path, partition_values, size, .. }: ChangeFile) -> Self {
+        Self { path, partition_values, size, ..Self::default() }
+    }
 }
 
 impl From<Add> for ChangeFile {
@@ -192,6 +208,8 @@ pub(crate) fn parse_commit(version: u64, bytes: &[u8]) -> Result<Vec<Action>> {
         domain_metadata: Option<Domain>,
         add: Option<Add>,
         remove: Option<Remove>,
+        cdc: Option<ChangeFile>,
+        txn: Option<Stamp>,
     }
     let mut actions = Vec::new();
     for line in serde_json::Deserializer::from_slice(bytes).into_iter::<Line>() {
@@ -203,6 +221,8 @@ pub(crate) fn parse_commit(version: u64, bytes: &[u8]) -> Result<Vec<Action>> {
         actions.extend(line.domain_metadata.map(Action::Domain));
         actions.extend(line.add.map(Action::Add));
         actions.extend(line.remove.map(Action::Remove));
+        actions.extend(line.cdc.map(Action::ChangeFile));
+        actions.extend(line.txn.map(Action::Stamp));
     }
     Ok(actions)
 }

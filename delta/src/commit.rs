@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use datafusion::common::{Result, exec_err, plan_err};
+use futures::TryFutureExt;
 use object_store::{ObjectStoreExt, PutMode, PutPayload};
 use serde_json::{Value, json};
 
 use crate::actions::{Action, Domain, Metadata, Protocol, info, malformed, now_millis};
+use crate::cleanup::clean_log;
 use crate::conflict::{Conflict, Footprint, ROW_TRACKING};
 use crate::kernel;
 use crate::location::Location;
@@ -38,6 +40,8 @@ pub struct Transaction {
     pub operation: &'static str,
     pub parameters: BTreeMap<&'static str, String>,
     pub metrics: BTreeMap<&'static str, u64>,
+    /// Further fields of the `commitInfo`.
+    pub notes: BTreeMap<&'static str, String>,
     pub actions: Vec<Action>,
     /// For each scan of the table, the test that chose its files.
     pub reads: Vec<Test>,
@@ -58,6 +62,7 @@ impl Transaction {
             operation,
             parameters: BTreeMap::new(),
             metrics: BTreeMap::new(),
+            notes: BTreeMap::new(),
             actions: Vec::new(),
             reads: Vec::new(),
         }
@@ -84,7 +89,7 @@ impl Transaction {
 
     pub async fn commit(self) -> Result<Outcome> {
         let (metadata, protocol) = self.definition()?;
-        protocol.check_writable(metadata)?;
+        protocol.check_writable()?;
         let removes_data =
             self.actions.iter().any(|it| matches!(it, Action::Remove(remove) if remove.data_change));
         if removes_data
@@ -129,9 +134,11 @@ impl Transaction {
                 metadata.configuration.parse(keys::CHECKPOINT_INTERVAL).unwrap_or(CHECKPOINT_INTERVAL);
             if tip.version > 0
                 && tip.version.is_multiple_of(interval)
-                && let Err(error) = kernel::checkpoint(&self.location, tip.version).await
+                && let Err(error) = kernel::checkpoint(&self.location, tip.version)
+                    .and_then(|()| clean_log(&self.location, &metadata.configuration))
+                    .await
             {
-                tracing::warn!(table = %self.location, %error, "the commit stands, but its checkpoint failed");
+                tracing::warn!(table = %self.location, %error, "the commit stands, but its checkpoint or the clean-up of the log failed");
             }
             return Ok(Outcome::Committed(tip.version));
         }
@@ -157,7 +164,10 @@ impl Transaction {
         let Some(then) = self.base.as_ref().and_then(|base| base.stamp.as_ref()) else { return Ok(()) };
         match found(self.location.store().head(&then.location).await)? {
             Some(now) if now.e_tag == then.e_tag => Ok(()),
-            _ => exec_err!("the table at {} was dropped or remade while this statement ran", self.location),
+            _ => exec_err!(
+                "the table at {} was dropped or remade, or its log was cleaned up, while this statement ran",
+                self.location
+            ),
         }
     }
 
@@ -187,6 +197,7 @@ impl Transaction {
             "engineInfo": concat!("Weir/", env!("CARGO_PKG_VERSION")),
             "txnId": id,
         });
+        self.notes.iter().for_each(|(name, text)| header[name] = json!(text));
         if let Some(base) = &self.base {
             header["readVersion"] = json!(base.version);
         }

@@ -47,6 +47,7 @@ pub(crate) struct Footprint<'a> {
     read: Test,
     paths: HashSet<&'a str>,
     domains: HashSet<&'a str>,
+    applications: HashSet<&'a str>,
     changes_metadata: bool,
 }
 
@@ -54,11 +55,19 @@ impl<'a> Footprint<'a> {
     pub(crate) fn new(base: &'a Snapshot, reads: &[Test], actions: &'a [Action]) -> Self {
         let read = Test::Any(reads.to_vec());
         let paths = read.run(&*base.files).set_indices().map(|file| base.files.path(file)).collect();
-        let mut footprint = Self { base, read, paths, domains: HashSet::new(), changes_metadata: false };
+        let mut footprint = Self {
+            base,
+            read,
+            paths,
+            domains: HashSet::new(),
+            applications: HashSet::new(),
+            changes_metadata: false,
+        };
         for action in actions {
             match action {
                 Action::Remove(remove) => drop(footprint.paths.insert(&remove.path)),
                 Action::Domain(domain) => drop(footprint.domains.insert(&domain.domain)),
+                Action::Stamp(stamp) => drop(footprint.applications.insert(&stamp.app_id)),
                 Action::Metadata(_) => footprint.changes_metadata = true,
                 _ => {}
             }
@@ -77,6 +86,9 @@ impl<'a> Footprint<'a> {
                 Action::Metadata(_) => "changed the table's metadata".into(),
                 Action::Protocol(_) => "changed the table's protocol".into(),
                 Action::Domain(it) if self.domains.contains(&*it.domain) => format!("changed {}", it.domain),
+                Action::Stamp(it) if self.applications.contains(&*it.app_id) => {
+                    format!("also wrote as {}", it.app_id)
+                }
                 Action::Remove(it) if self.paths.contains(&*it.path) => {
                     format!("removed {}, a file that this statement depends on", it.path)
                 }

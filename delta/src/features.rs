@@ -64,13 +64,12 @@ impl Protocol {
         }
     }
 
-    pub fn check_writable(&self, metadata: &Metadata) -> Result<()> {
+    pub fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > 7 {
             return not_impl_err!("the table needs writer protocol version {}", self.min_writer_version);
         }
-        let is_upheld = |feature: &&str| match *feature {
-            "identityColumns" => !metadata.schema_string.contains("\"delta.identity."),
-            feature => READ.contains(&feature) || WRITE_ONLY.contains(&feature) || since(feature).is_some(),
+        let is_upheld = |feature: &&str| {
+            READ.contains(feature) || WRITE_ONLY.contains(feature) || since(feature).is_some()
         };
         match self.features().into_iter().find(|feature| !is_upheld(feature)) {
             Some(feature) => not_impl_err!("the table needs the writer feature {feature}, which Weir lacks"),
@@ -101,6 +100,7 @@ impl Protocol {
             ("changeDataFeed", properties.is_on(keys::CHANGE_FEED)),
             ("generatedColumns", metadata.schema_string.contains("\"delta.generationExpression\"")),
             ("columnMapping", properties.maps_columns()),
+            ("identityColumns", metadata.schema_string.contains("\"delta.identity.")),
             ("deletionVectors", properties.is_on(keys::DELETION_VECTORS)),
             ("timestampNtz", metadata.schema_string.contains("ype\":\"timestamp_ntz\"")),
             ("typeWidening", properties.is_on(keys::TYPE_WIDENING) && !self.has("typeWidening-preview")),

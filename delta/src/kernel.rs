@@ -1,5 +1,6 @@
 //! What the Delta kernel does for Weir: replaying a whole log, and writing checkpoints.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -13,7 +14,8 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::actions::{Add, Metadata, Protocol, Remove, malformed};
+use crate::Stamp;
+use crate::actions::{Add, Metadata, Protocol, malformed};
 use crate::index::FileIndex;
 use crate::location::Location;
 use crate::schema::Layout;
@@ -62,12 +64,19 @@ pub(crate) async fn replay(location: &Location, version: Option<u64>) -> Result<
             #[serde(rename = "deletionVector")]
             deletion_vector: Option<crate::DeletionVector>,
         }
-        let scan = loaded.clone().scan_builder().build().map_err(failed)?;
-        let batches = scan.scan_metadata(engine).map_err(failed)?.map(|batch| {
-            rows::<ScanRow>(
-                batch.and_then(|batch| batch.scan_files.apply_selection_vector()).map_err(failed)?,
-            )
-        });
+        // The kernel scans no table without columns, and such a table has no files.
+        let scan = (!layout.columns.is_empty())
+            .then(|| loaded.clone().scan_builder().build())
+            .transpose()
+            .map_err(failed)?;
+        let batches =
+            scan.iter().map(|scan| scan.scan_metadata(engine)).flatten_ok().map(|batch| batch?).map(
+                |batch| {
+                    rows::<ScanRow>(
+                        batch.and_then(|batch| batch.scan_files.apply_selection_vector()).map_err(failed)?,
+                    )
+                },
+            );
         let adds = batches.flatten_ok().map_ok(
             |ScanRow { constants, path, size, modified, stats, deletion_vector }| Add {
                 path,
@@ -93,19 +102,24 @@ pub(crate) async fn replay(location: &Location, version: Option<u64>) -> Result<
     .await
 }
 
-/// Every `remove` action since the last checkpoint, and those that the checkpoint retains.
-pub(crate) async fn removals(snapshot: &Snapshot) -> Result<Vec<Remove>> {
-    #[derive(Deserialize)]
-    struct Row {
-        remove: Option<Remove>,
-    }
+/// The version that each application has reached.
+pub async fn stamps(snapshot: &Snapshot) -> Result<HashMap<String, i64>> {
+    let newest_first: Vec<Stamp> = actions(snapshot, "txn").await?;
+    Ok(newest_first.into_iter().rev().map(|stamp| (stamp.app_id, stamp.version)).collect())
+}
+
+/// Every action of one kind since the last checkpoint, and those that the checkpoint retains.
+pub(crate) async fn actions<T: DeserializeOwned + Send + 'static>(
+    snapshot: &Snapshot,
+    kind: &'static str,
+) -> Result<Vec<T>> {
     let version = snapshot.version;
     run(&snapshot.location, move |location, engine| {
         let loaded = load(location, engine, Some(version))?;
-        let schema = delta_kernel::actions::get_commit_schema().project(&["remove"]).map_err(failed)?;
+        let schema = delta_kernel::actions::get_commit_schema().project(&[kind]).map_err(failed)?;
         let batches = loaded.log_segment().read_actions(engine, schema).map_err(failed)?;
-        let rows = batches.map(|batch| rows::<Row>(batch.map_err(failed)?.actions));
-        rows.flatten_ok().filter_map_ok(|row| row.remove).collect()
+        let rows = batches.map(|batch| rows::<HashMap<String, T>>(batch.map_err(failed)?.actions));
+        rows.flatten_ok().filter_map_ok(|mut row| row.remove(kind)).collect()
     })
     .await
 }

@@ -1,10 +1,13 @@
 //! Delta tables: snapshots, the file index and what can be skipped in it, commits, and file sizes.
 
 mod actions;
+mod changes;
+mod cleanup;
 mod commit;
 mod conflict;
 mod deletion_vector;
 mod features;
+mod footer;
 mod history;
 mod index;
 mod kernel;
@@ -18,12 +21,15 @@ mod snapshot;
 mod statistics;
 mod vacuum;
 
-pub use actions::{Action, Add, ChangeFile, DeletionVector, Domain, Metadata, Protocol, Remove};
+pub use actions::{Action, Add, ChangeFile, DeletionVector, Domain, Metadata, Protocol, Remove, Stamp};
+pub use changes::{Changed, changes};
 pub use commit::{Outcome, Transaction};
 pub use conflict::Conflict;
 pub use deletion_vector::{read_deletion_vector, write_deletion_vectors};
+pub use footer::{Footer, read_footer};
 pub use history::{Commit, history, version_at};
 pub use index::{FileIndex, partition_values};
+pub use kernel::stamps;
 pub use location::Location;
 pub use log::Logs;
 pub use properties::{Properties, keys};

@@ -13,6 +13,8 @@ use crate::location::Location;
 use crate::snapshot::Snapshot;
 
 const CACHED_TABLES: u64 = 1024;
+/// The newest commits that are searched for the cause when a log cannot be read.
+const SUSPECTED_COMMITS: usize = 100;
 
 /// The cache of snapshots. It never serves one that the log has moved past.
 #[derive(Debug)]
@@ -46,7 +48,10 @@ impl Logs {
         if let Some(snapshot) = slot.refresh().await? {
             return Ok(Some(snapshot));
         }
-        let mut snapshot = kernel::replay(location, None).await?;
+        let mut snapshot = match kernel::replay(location, None).await {
+            Ok(snapshot) => snapshot,
+            Err(error) => return Err(first_flaw(location).await.err().unwrap_or(error)),
+        };
         snapshot.stamp = found(location.store().head(&location.commit(snapshot.version)).await)?;
         Ok(Some(slot.newest.lock().insert(Arc::new(snapshot)).clone()))
     }
@@ -131,4 +136,21 @@ pub(crate) fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         Err(error) => Err(error.into()),
     }
+}
+
+/// The kernel does not say which commit it could not read.
+async fn first_flaw(location: &Location) -> Result<()> {
+    let mut protocol = None;
+    let mut files = location.store().list_with_delimiter(Some(&location.log())).await?.objects;
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    let versions: Vec<u64> =
+        files.iter().filter_map(|it| it.location.filename()?.strip_suffix(".json")?.parse().ok()).collect();
+    for &version in &versions[versions.len().saturating_sub(SUSPECTED_COMMITS)..] {
+        for action in read_commit(location, version).await?.into_iter().flat_map(|(_, actions)| actions) {
+            if let Action::Protocol(new) = action {
+                protocol = Some(new);
+            }
+        }
+    }
+    protocol.map_or(Ok(()), |protocol| protocol.check_readable())
 }

@@ -26,6 +26,8 @@ pub mod keys {
     pub const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
     pub const INDEXED_COLUMNS: &str = "delta.dataSkippingNumIndexedCols";
     pub const ISOLATION: &str = "delta.isolationLevel";
+    pub const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
+    pub const LOG_RETENTION: &str = "delta.logRetentionDuration";
     pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
     pub const OPTIMIZE_WRITE: &str = "delta.autoOptimize.optimizeWrite";
     pub const ROW_TRACKING: &str = "delta.enableRowTracking";
@@ -57,6 +59,8 @@ const FORMS: &[(&str, Form)] = &[
     (keys::IN_COMMIT_TIMESTAMPS, Form::Flag),
     (keys::INDEXED_COLUMNS, Form::AtLeast(-1)),
     (keys::ISOLATION, Form::OneOf(&["Serializable", "WriteSerializable"])),
+    (keys::LOG_CLEANUP, Form::Flag),
+    (keys::LOG_RETENTION, Form::Interval),
     (keys::OPTIMIZE_WRITE, Form::Flag),
     (keys::ROW_TRACKING, Form::Flag),
     (keys::STATS_COLUMNS, Form::Text),
@@ -66,8 +70,6 @@ const FORMS: &[(&str, Form)] = &[
     ("delta.checkpoint.writeStatsAsStruct", Form::Flag),
     ("delta.checkpointRetentionDuration", Form::Interval),
     ("delta.dataSkippingStringPrefixLength", Form::AtLeast(0)),
-    ("delta.enableExpiredLogCleanup", Form::Flag),
-    ("delta.logRetentionDuration", Form::Interval),
     ("delta.minReaderVersion", Form::OneOf(&["1", "2", "3"])),
     ("delta.minWriterVersion", Form::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
     ("delta.parquet.compression.codec", Form::Text),
@@ -157,9 +159,12 @@ impl Properties {
 
     /// How long a removed file must stay in storage.
     pub fn file_retention(&self) -> Result<Duration> {
-        let text = self.get(keys::FILE_RETENTION).unwrap_or("1 week");
-        parse_interval(text)
-            .map_or_else(|| plan_err!("{} is '{text}', which is no time", keys::FILE_RETENTION), Ok)
+        self.interval(keys::FILE_RETENTION, "1 week")
+    }
+
+    pub(crate) fn interval(&self, key: &str, default: &str) -> Result<Duration> {
+        let text = self.get(key).unwrap_or(default);
+        parse_interval(text).map_or_else(|| plan_err!("{key} is '{text}', which is no time"), Ok)
     }
 
     /// The columns that new files get statistics for.

@@ -275,6 +275,11 @@ impl Type {
         }
     }
 
+    pub fn fields_mut(&mut self) -> Option<&mut Vec<Column>> {
+        let Self::Nested(nested) = self else { return None };
+        if let Nested::Struct { fields } = &mut **nested { Some(fields) } else { None }
+    }
+
     pub fn nested(&self) -> Option<&Nested> {
         match self {
             Self::Primitive(_) => None,

@@ -6,9 +6,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::array::DurationMicrosecondArray;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, UInt64Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
+use arrow::compute::kernels::numeric::add;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -215,6 +217,8 @@ pub struct Term {
     kind: DataType,
     /// The functions, applied to column 0.
     function: Expr,
+    /// Whether they take instants to local time, which a change of the clocks sets back by up to a day.
+    is_local: bool,
 }
 
 impl Term {
@@ -224,6 +228,7 @@ impl Term {
                 path,
                 kind: expr.data_type(schema).ok()?,
                 function: Arc::new(Column::new("bound", 0)),
+                is_local: false,
             });
         }
         let [operand] = expr.children()[..] else { return None };
@@ -233,30 +238,44 @@ impl Term {
             None => expr.is::<CastExpr>() && keeps_order(&from, &to),
         };
         let inner = Self::of(operand, schema).filter(|_| keeps)?;
-        Some(Self { function: expr.clone().with_new_children(vec![inner.function]).ok()?, ..inner })
+        let is_local = matches!(&from, DataType::Timestamp(_, zone) if !is_steady(zone));
+        // The slack is added to the column itself.
+        (!is_local || inner.kind.is_temporal() && inner.kind != DataType::Date32).then_some(())?;
+        Some(Self {
+            is_local: inner.is_local || is_local && to != from && !matches!(to, DataType::Timestamp(..)),
+            function: expr.clone().with_new_children(vec![inner.function]).ok()?,
+            ..inner
+        })
     }
 
     pub fn bounds(&self, ranges: &dyn Ranges) -> Option<Bounds> {
         let bounds = ranges.bounds(&self.path)?;
-        let apply = |values: &ArrayRef| {
-            let batch = RecordBatch::try_from_iter([("bound", cast(values, &self.kind).ok()?)]).ok()?;
-            self.function.evaluate(&batch).ok()?.into_array(values.len()).ok()
+        let apply = |values: &ArrayRef, days: i64| {
+            let mut values = cast(values, &self.kind).ok()?;
+            if self.is_local {
+                values = add(&values, &DurationMicrosecondArray::new_scalar(days * 86_400_000_000)).ok()?;
+            }
+            let batch = RecordBatch::try_from_iter([("bound", values)]).ok()?;
+            self.function.evaluate(&batch).ok()?.into_array(batch.num_rows()).ok()
         };
-        Some(Bounds { min: apply(&bounds.min)?, max: apply(&bounds.max)?, ..bounds })
+        Some(Bounds { min: apply(&bounds.min, -1)?, max: apply(&bounds.max, 1)?, ..bounds })
     }
 }
 
-/// Whether a cast never puts a larger value before a smaller one.
+/// Clocks that are set back run through the same local times twice.
+fn is_steady(zone: &Option<Arc<str>>) -> bool {
+    zone.as_deref().is_none_or(|it| it == "UTC" || it.starts_with(['+', '-']))
+}
+
+/// Whether a cast never puts a larger value before a smaller one, but for what [`Term`] allows for.
 pub fn keeps_order(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    // Clocks that are set back run through the same local times twice.
-    let is_steady =
-        |zone: &Option<Arc<str>>| zone.as_deref().is_none_or(|it| it == "UTC" || it.starts_with(['+', '-']));
+
     match (from, to) {
         (Utf8 | LargeUtf8 | Utf8View, Utf8 | LargeUtf8 | Utf8View) => true,
         (Float32 | Float64, _) => to == from || *to == Float64,
         (Date32, Date32 | Timestamp(..)) | (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => true,
-        (Timestamp(_, zone), Date32) => is_steady(zone),
+        (Timestamp(..), Date32) => true,
         (Timestamp(_, zone), Timestamp(_, other)) => is_steady(zone) && is_steady(other),
         _ => from.is_numeric() && to.is_numeric(),
     }

@@ -45,6 +45,11 @@ impl Snapshot {
         })
     }
 
+    /// These files, read as a table that has gained columns or fields.
+    pub fn widened(&self, layout: &Arc<Layout>) -> Self {
+        Self { layout: layout.clone(), ..self.clone() }
+    }
+
     /// The columns that the table is clustered by.
     pub fn clustering(&self) -> Result<Vec<ColumnPath>> {
         let Some(text) = self.domains.get(CLUSTERING) else { return Ok(Vec::new()) };

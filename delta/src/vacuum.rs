@@ -34,7 +34,7 @@ pub async fn unreferenced_files(snapshot: &Snapshot, retention: Duration) -> Res
         let add = snapshot.files.add_without_stats(file)?;
         keep(&add.path, add.deletion_vector.as_ref())?;
     }
-    for removal in kernel::removals(snapshot).await? {
+    for removal in kernel::actions::<crate::Remove>(snapshot, "remove").await? {
         if removal.deletion_timestamp.is_some_and(|time| time > horizon) {
             keep(&removal.path, removal.deletion_vector.as_ref())?;
         }

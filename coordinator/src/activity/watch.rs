@@ -21,6 +21,8 @@ use crate::{Answer, Error};
 const MAX_RECENT: usize = 1000;
 /// Statements that have not ended, whether they run, wait their turn or wait to be fetched.
 const MAX_OPEN: usize = 20_000;
+/// How long a driver takes to fetch the result of a write and to close its statement.
+const LAST_CALLS: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub(crate) struct Activities {
     pub(crate) metrics: Metrics,
@@ -32,6 +34,7 @@ pub(crate) struct Activities {
 struct Lists {
     open: HashMap<String, Arc<Activity>>,
     recent: VecDeque<Arc<Activity>>,
+    is_closed: bool,
 }
 
 impl Activities {
@@ -44,7 +47,10 @@ impl Activities {
     }
 
     pub(crate) fn begin(self: &Arc<Self>, activity: &Arc<Activity>) -> Result<Watch, Error> {
-        let open = &mut self.lists.lock().open;
+        let Lists { open, is_closed, .. } = &mut *self.lists.lock();
+        if *is_closed {
+            return Err(Status::unavailable("the server is stopping, and has not run this statement").into());
+        }
         if open.len() >= MAX_OPEN {
             return Err(Status::resource_exhausted(format!(
                 "{MAX_OPEN} statements are waiting; try again later"
@@ -54,6 +60,18 @@ impl Activities {
         open.insert(activity.id.clone(), activity.clone());
         let span = tracing::info_span!("run", statement = activity.id);
         Ok(Watch { activities: self.clone(), activity: activity.clone(), span })
+    }
+
+    /// Lets no statement begin, and completes when those that have begun are over and their clients have heard.
+    pub(crate) async fn close(&self) {
+        self.lists.lock().is_closed = true;
+        loop {
+            let is_over = self.lists.lock().open.is_empty();
+            tokio::time::sleep(LAST_CALLS).await;
+            if is_over {
+                return;
+            }
+        }
     }
 
     /// Waits for the statement's turn, which lasts until its end.

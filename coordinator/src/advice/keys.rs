@@ -7,7 +7,7 @@ use weir_delta::{ColumnPath, MIB, format_size, keys};
 
 use super::{Advice, Subject};
 use crate::exchange::{JoinKey, ScanSummary};
-use crate::sql::quoted;
+use crate::sql::{quoted, string_literal};
 
 /// Files for each run of keys, so that about a tenth of the files hold one.
 const FILES_PER_RUN: u64 = 10;
@@ -92,8 +92,8 @@ impl Subject<'_> {
             with_stats.push(key.path.clone());
             changes.push((keys::STATS_COLUMNS, with_stats.iter().map(sql_of).join(",")));
         }
-        let escaped = |text: &str| text.replace('\\', "\\\\").replace('\'', "\\'");
-        let changes = changes.iter().map(|(key, value)| format!("'{key}' = '{}'", escaped(value))).join(", ");
+        let changes =
+            changes.iter().map(|(key, value)| format!("'{key}' = {}", string_literal(value))).join(", ");
         let rewrite = match layout.partitions.is_empty() {
             true => format!("ALTER TABLE {name} CLUSTER BY ({});\nOPTIMIZE {name} FULL", sql_of(&key.path)),
             false => format!("OPTIMIZE {name} FULL ZORDER BY ({})", sql_of(&key.path)),

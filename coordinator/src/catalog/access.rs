@@ -25,6 +25,11 @@ impl Access {
         }
     }
 
+    /// A table's log may be a link of its own.
+    pub(crate) fn check_table(&self, table: &Location) -> Result<()> {
+        self.check(table.url()).and_then(|()| self.check(table.child("_delta_log")?.url()))
+    }
+
     /// A table's log may name any path, so its word is not enough.
     pub(crate) fn check_file(&self, table: &Location, add: &Add) -> Result<()> {
         if self.0.is_none() {

@@ -4,6 +4,7 @@
 //! Views, external tables and empty schemas are [`records`].
 
 mod access;
+mod changes;
 mod files;
 mod records;
 mod relation;
@@ -54,6 +55,7 @@ impl Catalog {
             error.context(format!("cannot read the table {name}"))
         };
         if let Some(folder) = self.folders.get(&key)
+            && access.check_table(&folder).is_ok()
             && let Some(snapshot) = self.logs.latest(&folder).await.map_err(unreadable)?
         {
             return Ok(Entry::Table { snapshot, is_external: false });
@@ -64,7 +66,7 @@ impl Catalog {
             Some(Place::External(location)) => (location, true),
             None => return Err(self.missing(schema, name).await?),
         };
-        access.check(location.url())?;
+        access.check_table(&location)?;
         let snapshot =
             self.logs.latest(&location).await.map_err(unreadable)?.ok_or_else(|| no_table_at(&location))?;
         if !is_external {

@@ -19,6 +19,7 @@ use weir_delta::{Location, Logs, Snapshot, version_at};
 use super::{Entry, View, no_table_at};
 use crate::context::Context;
 use crate::plan::DeltaTable;
+use crate::sql::Description;
 use crate::sql::{Binder, Bound, Statement, TableName, parse};
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -35,6 +36,15 @@ pub(crate) struct Relation {
 pub(crate) enum Travel {
     Version(u64),
     Millis(i64),
+}
+
+impl Travel {
+    pub(crate) async fn from(self, latest: &Arc<Snapshot>) -> Result<Arc<Snapshot>> {
+        match self {
+            Self::Version(version) => Logs::at(latest, version).await,
+            Self::Millis(time) => Logs::at(latest, version_at(latest, time).await?).await,
+        }
+    }
 }
 
 impl Relation {
@@ -125,7 +135,7 @@ impl Context {
     /// A path or a URL that a statement gave, if it may go there.
     pub(crate) fn location(&self, path: &str) -> Result<Location> {
         let location = Location::parse(path)?;
-        self.coordinator.access.check(location.url())?;
+        self.coordinator.access.check_table(&location)?;
         Ok(location)
     }
 
@@ -153,12 +163,7 @@ impl Context {
                 (Entry::View(view), None) => return self.view(&view, depth + 1).await,
                 (Entry::View(_), Some(_)) => return plan_err!("{name} is a view, which has no versions"),
                 (Entry::Table { snapshot, .. }, None) => snapshot,
-                (Entry::Table { snapshot, .. }, Some(Travel::Version(version))) => {
-                    Logs::at(&snapshot, version).await?
-                }
-                (Entry::Table { snapshot, .. }, Some(Travel::Millis(time))) => {
-                    Logs::at(&snapshot, version_at(&snapshot, time).await?).await?
-                }
+                (Entry::Table { snapshot, .. }, Some(travel)) => travel.from(&snapshot).await?,
             };
             Ok(DeltaTable::new(&name.to_string(), &snapshot, self.zone())?.into())
         }
@@ -184,12 +189,26 @@ impl Context {
         &self,
         name: &str,
         arguments: Vec<(Option<String>, ScalarValue)>,
+        schema: &str,
     ) -> Result<Relation> {
         if let Some(format) = name.strip_prefix("read_") {
             return crate::load::read(self, format, arguments).await;
         }
-        if name == "table_files" {
-            return super::files::table_files(self, &arguments).await;
+        match (name, &arguments[..]) {
+            ("table_files", _) => return super::files::table_files(self, &arguments).await,
+            ("table_changes", _) => return super::changes::table_changes(self, &arguments, schema).await,
+            (crate::sql::DESCRIBE, [(_, text)]) => {
+                if let Statement::Describe {
+                    table,
+                    kind: kind @ (Description::Detail | Description::History { .. }),
+                } = parse(&text.to_string(), true)?.tree
+                {
+                    let rows = crate::statements::describe_table(self, &table, kind).await?.rows;
+                    return Relation::of_batches(&rows.schema(), vec![rows]);
+                }
+                return plan_err!("only DESCRIBE HISTORY and DESCRIBE DETAIL can be subqueries");
+            }
+            _ => {}
         }
         let Some(function) = self.state.table_functions().get(name) else {
             return plan_err!("there is no table function {name}");

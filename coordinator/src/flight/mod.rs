@@ -35,6 +35,11 @@ pub async fn serve_flight(
 ) -> Result<(), tonic::transport::Error> {
     let connections = TcpListenerStream::new(listener).map(|socket| connection::Connection::new(socket?));
     let service = FlightServiceServer::new(service::Service).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let activities = coordinator.activities.clone();
+    let stop = async {
+        stop.await;
+        activities.close().await
+    };
     let door =
         connection::Door { coordinator, seats: Arc::new(tokio::sync::Semaphore::new(max_connections)) };
     server.serve_with_incoming_shutdown(InterceptedService::new(service, door), connections, stop).await

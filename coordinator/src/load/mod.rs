@@ -67,12 +67,47 @@ pub(crate) async fn read(
         Some((None, value)) if value.data_type().is_string() && !value.is_null() => value.to_string(),
         _ => return plan_err!("read_{format} takes a path first, as in read_{format}('/data/*.{format}')"),
     };
-    let mut options = Options(
-        arguments
-            .map(|(name, value)| (name.unwrap_or_else(|| value.to_string()), value.to_string()))
-            .collect(),
-    );
-    let label = options.take(&["encoding"]).unwrap_or_else(|| "utf-8".into());
+    let named = arguments.map(|(name, value)| (name.unwrap_or_else(|| value.to_string()), value.to_string()));
+    let mut options = Options(named.collect());
+    let extension = || path.rsplit('.').next().unwrap_or_default().to_owned();
+    let format = if format == "files" {
+        options.take(&["format"]).unwrap_or_else(extension).to_lowercase()
+    } else {
+        format.into()
+    };
+    let (folder, files) = list(context, &path).await?;
+    if files.is_empty() {
+        return plan_err!("there is no file at {path}");
+    }
+    open(context, &format, options.0, folder, files).await
+}
+
+/// Spark takes the first line of a CSV file for a row, and every value for text, unless it is told otherwise.
+pub(crate) fn with_spark_defaults(format: &str, options: &[(String, String)]) -> Vec<(String, String)> {
+    let defaults = ["header", "inferschema"]
+        .into_iter()
+        .filter(|_| format == "csv")
+        .map(|key| (key.into(), "false".into()));
+    let all: std::collections::BTreeMap<_, _> =
+        defaults.chain(options.iter().map(|(key, value)| (key.to_lowercase(), value.clone()))).collect();
+    all.into_iter().collect()
+}
+
+/// The rows of `files`, which are in the store of `folder`.
+pub(crate) async fn open(
+    context: &Context,
+    format: &str,
+    options: HashMap<String, String>,
+    folder: Location,
+    files: Vec<ObjectMeta>,
+) -> Result<Relation> {
+    let mut options = Options(options);
+    // Every file's columns are taken, a quoted value may span lines, and a bad row is always an error.
+    for name in ["mergeschema", "multiline"] {
+        options.parsed::<bool>(&[name], "true or false")?;
+    }
+    options.0.retain(|name, value| name != "mode" || !value.eq_ignore_ascii_case("failfast"));
+    let label = options.take(&["encoding", "charset"]).unwrap_or_else(|| "utf-8".into());
     let encoding = encoding_rs::Encoding::for_label(label.as_bytes())
         .ok_or_else(|| plan_datafusion_err!("there is no encoding {label}"))?;
     let (text_format, known): (Option<Arc<dyn Format>>, _) = match format {
@@ -80,15 +115,12 @@ pub(crate) async fn read(
         "json" => (Some(Arc::new(json::Json)), "encoding"),
         "parquet" => (None, "none"),
         _ => {
-            return plan_err!(
-                "there is no table function read_{format}; there are read_parquet, read_csv and read_json"
-            );
+            return plan_err!("there is no format {format}; there are read_parquet, read_csv and read_json");
         }
     };
     if let Some(unknown) = options.0.keys().next() {
         return plan_err!("read_{format} has no option {unknown}; its options are: {known}");
     }
-    let (folder, files) = list(context, &path).await?;
     let provider: Arc<dyn TableProvider> = match text_format {
         None => parquet(context, &folder, &files).await?,
         Some(format) => {
@@ -101,7 +133,7 @@ pub(crate) async fn read(
 }
 
 /// The files that `path` names: itself, those that match it, or those under it.
-async fn list(context: &Context, path: &str) -> Result<(Location, Vec<ObjectMeta>)> {
+pub(crate) async fn list(context: &Context, path: &str) -> Result<(Location, Vec<ObjectMeta>)> {
     let (base, pattern) = match path.find(['*', '?', '[']) {
         Some(wildcard) => {
             path[..wildcard].rfind('/').map_or((".", path), |slash| (&path[..=slash], &path[slash + 1..]))
@@ -129,15 +161,13 @@ async fn list(context: &Context, path: &str) -> Result<(Location, Vec<ObjectMeta
             files
         }
     };
-    if files.is_empty() {
-        return plan_err!("there is no file at {path}");
-    }
+
     files.sort_by(|a, b| a.location.cmp(&b.location));
     files.iter().try_for_each(|file| context.coordinator.access.check(&url_of(&folder, file)))?;
     Ok((folder, files))
 }
 
-fn url_of(folder: &Location, file: &ObjectMeta) -> Url {
+pub(crate) fn url_of(folder: &Location, file: &ObjectMeta) -> Url {
     let mut url = folder.url().clone();
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.clear().extend(file.location.as_ref().split('/'));

@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::SqlParserOptions;
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
@@ -29,6 +30,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{Analyzer, Optimizer};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 pub(crate) use describe::describe_filters;
@@ -66,8 +68,7 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
     optimizer.enable_leaf_expression_pushdown = false;
 
     let mut planners = SessionStateDefaults::default_expr_planners();
-    planners.insert(0, Arc::new(Operators));
-    planners.insert(0, weir_worker::functions::planner());
+    planners.splice(..0, [Arc::new(Operators(zone.into())), weir_worker::functions::planner()]);
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(Coerce));
     weir_worker::functions::install(SessionStateBuilder::new())
@@ -99,9 +100,16 @@ pub(crate) async fn physical(
         state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
     }
     let plan = push_top::push_top(plan_joins::plan_joins(plan, policy, state)?)?;
-    DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)])
-        .create_physical_plan(&plan, state)
-        .await
+    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)]);
+    // A join may make any number of batches from one, and must give way between them to be stoppable.
+    let giving_way = planner.create_physical_plan(&plan, state).await?.transform_up(|node| {
+        Ok(if node.name().ends_with("JoinExec") {
+            Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
+        } else {
+            Transformed::no(node)
+        })
+    });
+    Ok(giving_way?.data)
 }
 
 /// Whether the plan has a part that only works within one process.

@@ -36,6 +36,14 @@ pub(crate) struct Pick {
     pub(crate) rows: Option<file_part::Rows>,
 }
 
+impl Pick {
+    pub(crate) fn encode(rows: &roaring::RoaringTreemap) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        rows.serialize_into(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
 impl From<usize> for Pick {
     fn from(file: usize) -> Self {
         Self { file, bin: 0, rows: None }

@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::not_impl_datafusion_err;
 use datafusion::common::{
     DFSchema, DFSchemaRef, Result, ScalarValue, TableReference, not_impl_err, plan_err,
 };
 use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::planner::RelationPlanner;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
@@ -18,6 +21,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
 
+use super::generators::Generators;
 use super::rewrite::{Rewriter, SERIAL_MARK, column_name};
 use super::tokens::{TIMESTAMP, VERSION};
 use super::types::Types;
@@ -73,6 +77,7 @@ impl<'a> Binder<'a> {
 
     pub(crate) async fn query(mut self, mut query: ast::Query) -> Result<Bound> {
         let mut spelled = self.typed_columns(&query);
+        let aliases = Rewriter::run(&mut query, self.spellings).aliases;
         let mut tables = TableFinder { spellings: self.spellings, scopes: Vec::new(), found: Vec::new() };
         if let ControlFlow::Break(error) = query.visit(&mut tables) {
             return Err(error);
@@ -83,7 +88,6 @@ impl<'a> Binder<'a> {
                 self.relations.insert(reference, relation);
             }
         }
-        let aliases = Rewriter::run(&mut query, self.spellings).aliases;
         let of_tables =
             self.relations.values().flat_map(|it| &it.names).map(|name| (name.to_lowercase(), name.clone()));
         for (lower, typed) in aliases.into_iter().chain(of_tables) {
@@ -117,7 +121,7 @@ impl<'a> Binder<'a> {
     pub(crate) fn expression(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
         Rewriter::run(&mut expr, self.spellings);
         let expr = SqlToRel::new(self).sql_to_expr(expr, schema, &mut self.planner_context())?;
-        super::coerce::prepare(expr, schema, &self.context.parameters)
+        super::coerce::prepare(expr, schema, &self.context.parameters, self.context.zone())
     }
 
     /// The value of an expression that has no columns.
@@ -176,26 +180,28 @@ impl<'a> Binder<'a> {
                 other => return plan_err!("{name} cannot take {other}"),
             });
         }
+        if let [(Some(key), value)] = &values[..]
+            && [VERSION, TIMESTAMP].contains(&&**key)
+        {
+            return self
+                .context
+                .relation(name, self.schema, Some(self.travel(key, value.clone())?), self.depth)
+                .await;
+        }
+        let values = values.into_iter().map(|(key, value)| Ok((key, self.constant(value, None)?)));
+        self.context
+            .table_function(&name.short().to_lowercase(), values.collect::<Result<_>>()?, self.schema)
+            .await
+    }
+
+    /// The meaning of the argument that `VERSION AS OF` or `TIMESTAMP AS OF` turned into.
+    pub(crate) fn travel(&self, key: &str, value: ast::Expr) -> Result<Travel> {
         let moment = DataType::Timestamp(TimeUnit::Microsecond, Some(self.context.zone().into()));
-        let travel = match &values[..] {
-            [(Some(key), value)] if key == VERSION => {
-                self.constant(value.clone(), Some(&DataType::UInt64))?
-            }
-            [(Some(key), value)] if key == TIMESTAMP => self.constant(value.clone(), Some(&moment))?,
-            _ => {
-                let values = values.into_iter().map(|(key, value)| Ok((key, self.constant(value, None)?)));
-                return self
-                    .context
-                    .table_function(&name.short().to_lowercase(), values.collect::<Result<_>>()?)
-                    .await;
-            }
-        };
-        let travel = match travel {
-            ScalarValue::UInt64(Some(version)) => Travel::Version(version),
-            ScalarValue::TimestampMicrosecond(Some(micros), _) => Travel::Millis(micros.div_euclid(1000)),
-            _ => return plan_err!("AS OF cannot take NULL"),
-        };
-        self.context.relation(name, self.schema, Some(travel), self.depth).await
+        match self.constant(value, Some(if key == VERSION { &DataType::UInt64 } else { &moment }))? {
+            ScalarValue::UInt64(Some(version)) => Ok(Travel::Version(version)),
+            ScalarValue::TimestampMicrosecond(Some(micros), _) => Ok(Travel::Millis(micros.div_euclid(1000))),
+            _ => plan_err!("AS OF cannot take NULL"),
+        }
     }
 }
 
@@ -226,9 +232,38 @@ impl VisitorMut for TableFinder<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut ast::TableFactor) -> ControlFlow<Self::Break> {
-        let ast::TableFactor::Table { name, alias, args, sample, .. } = factor else {
-            return ControlFlow::Continue(());
+        let (name, alias, args, sample) = match factor {
+            ast::TableFactor::Table { name, alias, args, sample, .. } => (name, alias, args, sample),
+            ast::TableFactor::Pivot { .. } => {
+                return ControlFlow::Break(not_impl_datafusion_err!("PIVOT; use sum(..) FILTER (WHERE ..)"));
+            }
+            ast::TableFactor::Unpivot { .. } => {
+                return ControlFlow::Break(not_impl_datafusion_err!(
+                    "UNPIVOT; use LATERAL VIEW explode(map(..))"
+                ));
+            }
+            _ => return ControlFlow::Continue(()),
         };
+        if let [ast::ObjectNamePart::Identifier(format), ast::ObjectNamePart::Identifier(path)] = &name.0[..]
+            && ["parquet", "csv", "json"].contains(&&*format.value)
+            && path.value.contains('/')
+        {
+            let text = |text: String| {
+                ast::FunctionArgExpr::Expr(ast::Expr::value(ast::Value::SingleQuotedString(text)))
+            };
+            let named = |(name, value): (String, String)| ast::FunctionArg::Named {
+                name: name.as_str().into(),
+                arg: text(value),
+                operator: ast::FunctionArgOperator::RightArrow,
+            };
+            let options = crate::load::with_spark_defaults(&format.value, &[]).into_iter().map(named);
+            let all = [ast::FunctionArg::Unnamed(text(self.spellings.of(path)))]
+                .into_iter()
+                .chain(options)
+                .collect();
+            *args = Some(ast::TableFunctionArgs { args: all, settings: None });
+            *name = ast::Ident::new(format!("read_{}", format.value)).into();
+        }
         let table = match TableName::of(name, self.spellings) {
             Ok(_) if sample.is_some() => not_impl_err!("TABLESAMPLE"),
             other => other,
@@ -279,6 +314,11 @@ impl ContextProvider for Binder<'_> {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         self.context.state.expr_planners()
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(Generators)]);
+        &*PLANNERS
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

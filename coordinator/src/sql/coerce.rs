@@ -1,73 +1,105 @@
-//! Casts that go in before DataFusion's own, where its choice of a common type would change answers.
+//! Settles the types of expressions by Spark's rules, from the inside out.
 //!
-//! It compares a double with a decimal as decimals, and a timestamp with a string or a date in
-//! nanoseconds, which end in 2262.
+//! At each node, Spark's casts go in first, then DataFusion adds its own. Once the types are known,
+//! casts and operators that would give other values are replaced. A settled plan settles to itself.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery, Union, col, lit,
-    when,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
+    TryCast, Union, cast, col, lit, when,
 };
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use weir_worker::functions;
 
+use super::{aggregates, membership, set_operations};
+
 /// Functions whose arguments must all have one type.
-const UNIFORM: [&str; 6] = ["coalesce", "nvl", "nullif", "greatest", "least", "make_array"];
+const UNIFORM: [&str; 6] = ["coalesce", "nullif", "greatest", "least", "make_array", "array"];
+/// Functions that take any plain value as its text.
+const TEXTUAL: [&str; 3] = ["concat", "concat_ws", "length"];
 
 #[derive(Debug)]
 pub(crate) struct Coerce;
 
 impl AnalyzerRule for Coerce {
     fn name(&self) -> &str {
-        "coerce_like_spark"
+        "type_coercion"
     }
 
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(coerce_node)?.data)
+    fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+        let zone = options.execution.time_zone.as_deref().unwrap_or("UTC");
+        Ok(plan.transform_up_with_subqueries(|node| settle_node(node, zone).map(Transformed::yes))?.data)
     }
 }
 
 /// Does for a lone expression what binding parameters and this rule do for a plan.
-pub(super) fn prepare(expr: Expr, schema: &DFSchema, parameters: &[ScalarValue]) -> Result<Expr> {
-    let prepared = expr.transform_up(|expr| match &expr {
-        Expr::Placeholder(it) => {
-            let value = ParamValues::from(parameters.to_vec()).get_placeholders_with_values(&it.id)?;
-            Ok(Transformed::yes(lit(value.value)))
-        }
-        _ => coerce(expr, schema),
+pub(super) fn prepare(expr: Expr, schema: &DFSchema, parameters: &[ScalarValue], zone: &str) -> Result<Expr> {
+    let bound = expr.transform_up(|expr| match &expr {
+        Expr::Placeholder(it) => Ok(Transformed::yes(lit(ParamValues::from(parameters.to_vec())
+            .get_placeholders_with_values(&it.id)?
+            .value))),
+        _ => Ok(Transformed::no(expr)),
     });
-    Ok(prepared?.data)
+    settle(bound?.data, schema, zone)
 }
 
-fn coerce_node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
+    let typed = expr.transform_up(|expr| {
+        let expr = match with_spark_casts(expr, schema)? {
+            // Its plan is settled by now, and settling it again at each level would multiply.
+            done @ (Expr::ScalarSubquery(_) | Expr::Exists(_)) => done,
+            other => TypeCoercionRewriter::new(schema).f_up(other)?.data,
+        };
+        with_spark_operators(expr, schema, zone).map(Transformed::yes)
+    });
+    Ok(typed?.data.transform_up(|expr| replace_cast(expr, schema, zone).map(Transformed::yes))?.data)
+}
+
+fn settle_node(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
     if let LogicalPlan::Union(union) = plan {
-        return Ok(Transformed::yes(coerce_union(union)?));
+        return settle_union(union);
     }
-    let schema = merge_schema(&plan.inputs());
-    let names = NamePreserver::new(&plan);
-    let coerced = plan.map_expressions(|expr| {
+    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+    let with_nulls =
+        if matches!(plan, LogicalPlan::Filter(_)) { membership::in_predicate } else { membership::in_value };
+    let settled = plan.map_expressions(|expr| {
         let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| coerce(expr, &schema))?.update_data(|expr| name.restore(expr)))
+        let expr = with_nulls(expr, &schema)?;
+        Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
     })?;
-    coerced.map_data(LogicalPlan::recompute_schema)
+    set_operations::count_copies(aggregates::widen(settled.data.recompute_schema()?)?)
 }
 
-fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
+    let kind = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
     let operands: Vec<&mut Expr> = match &mut expr {
-        Expr::BinaryExpr(it)
-            if matches!(it.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom) =>
+        Expr::BinaryExpr(BinaryExpr { left, op: Plus | Minus | Multiply | Modulo, right })
+            if kind(left).is_numeric() =>
         {
-            vec![&mut it.left, &mut it.right]
+            fit_literals(left, right, schema)?;
+            vec![left, right]
         }
+        Expr::ScalarFunction(call) if call.name() == "divide" => {
+            if let [left, right] = &mut call.args[..] {
+                fit_literals(left, right, schema)?;
+            }
+            Vec::new()
+        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
+            right,
+        }) => vec![left, right],
         Expr::Between(it) => vec![&mut it.expr, &mut it.low, &mut it.high],
         Expr::InList(it) => it.list.iter_mut().chain([&mut *it.expr]).collect(),
         Expr::Case(it) => it
@@ -76,31 +108,103 @@ fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             .map(|(_, then)| &mut **then)
             .chain(it.else_expr.as_deref_mut())
             .collect(),
-        Expr::ScalarFunction(call) if UNIFORM.contains(&call.name()) => call.args.iter_mut().collect(),
-        Expr::ScalarSubquery(subquery) => {
-            return only_row(subquery.clone()).map(|it| Transformed::yes(Expr::ScalarSubquery(it)));
+        Expr::Like(like) if !kind(&like.expr).is_string() => {
+            *like.expr = cast(std::mem::take(&mut like.expr), DataType::Utf8View);
+            Vec::new()
         }
-        _ => return Ok(Transformed::no(expr)),
+        Expr::ScalarFunction(call) if TEXTUAL.contains(&call.name()) => {
+            for argument in
+                call.args.iter_mut().filter(|it| kind(it).is_primitive() || kind(it) == DataType::Boolean)
+            {
+                *argument = cast(std::mem::take(argument), DataType::Utf8View);
+            }
+            Vec::new()
+        }
+        Expr::ScalarFunction(call) if UNIFORM.contains(&call.name()) => call.args.iter_mut().collect(),
+        Expr::ScalarSubquery(subquery) => return only_row(subquery.clone()).map(Expr::ScalarSubquery),
+        _ => return Ok(expr),
     };
-    let kinds: Vec<_> =
-        operands.iter().map(|operand| operand.get_type(schema).unwrap_or(DataType::Null)).collect();
-    let Some(common) = common_type(&kinds) else { return Ok(Transformed::no(expr)) };
-    for operand in operands {
-        *operand = std::mem::take(operand).cast_to(&common, schema)?;
+    if let Some(common) = common_type(&operands.iter().map(|operand| kind(operand)).collect::<Vec<_>>()) {
+        for operand in operands {
+            *operand = std::mem::take(operand).cast_to(&common, schema)?;
+        }
     }
-    Ok(Transformed::yes(expr))
+    Ok(expr)
 }
 
-fn coerce_union(union: Union) -> Result<LogicalPlan> {
+/// Beside a decimal, a whole number that is written out has just the digits that it needs.
+fn fit_literals(left: &mut Expr, right: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let are_decimals = [right.get_type(schema)?.is_decimal(), left.get_type(schema)?.is_decimal()];
+    for (side, _) in [left, right].into_iter().zip(are_decimals).filter(|it| it.1) {
+        let written = match &*side {
+            Expr::Cast(it) if it.field.data_type().is_integer() => &it.expr,
+            other => other,
+        };
+        if let Some(&ScalarValue::Int64(Some(number))) = written.as_literal() {
+            *side = lit(ScalarValue::Decimal128(
+                Some(number.into()),
+                number.unsigned_abs().max(1).ilog10() as u8 + 1,
+                0,
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion's integers wrap around, its decimals do not round, and its timestamps count nanoseconds.
+fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
+    let moment = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into()));
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
+            right,
+        }) => {
+            let kinds = [left.get_type(schema)?, right.get_type(schema)?];
+            let function =
+                if kinds[0].is_integer() { functions::checked(op) } else { functions::wide_decimal(op) };
+            match function.filter(|it| it.coerce_types(&kinds).is_ok()) {
+                Some(function) => function.call(vec![*left, *right]),
+                None => Expr::BinaryExpr(BinaryExpr { left, op, right }),
+            }
+        }
+        Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
+            functions::checked_negation().call(vec![*operand])
+        }
+        Expr::ScalarFunction(ref call) if matches!(call.name(), "encode" | "decode") => {
+            return plan_err!("{} with a character set is not supported; use CAST for UTF-8", call.name());
+        }
+        Expr::ScalarFunction(ref call)
+            if !call.name().starts_with("weir_") || call.name().ends_with("read_time") =>
+        {
+            match expr.get_type(schema)? {
+                kind @ DataType::Timestamp(_, Some(_)) if kind != moment => cast(expr, moment),
+                _ => expr,
+            }
+        }
+        other => other,
+    })
+}
+
+fn replace_cast(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) = &expr
+    else {
+        return Ok(expr);
+    };
+    if !functions::differs_from_arrow(&value.get_type(schema)?, field.data_type(), zone) {
+        return Ok(expr);
+    }
+    Ok(functions::cast(matches!(expr, Expr::Cast(_)))
+        .call(vec![*value.clone(), lit(ScalarValue::try_from(field.data_type())?)]))
+}
+
+fn settle_union(union: Union) -> Result<LogicalPlan> {
     let common = |at| {
         common_type(
             &union.inputs.iter().map(|it| it.schema().field(at).data_type().clone()).collect::<Vec<_>>(),
         )
     };
     let kinds: Vec<_> = (0..union.schema.fields().len()).map(common).collect();
-    if kinds.iter().all(Option::is_none) {
-        return LogicalPlan::Union(union).recompute_schema();
-    }
     let cast = |input: &Arc<LogicalPlan>| {
         let columns = input.schema().columns().into_iter().zip(&kinds).map(|(column, kind)| match kind {
             Some(kind) => Ok(col(column.clone())
@@ -113,26 +217,46 @@ fn coerce_union(union: Union) -> Result<LogicalPlan> {
             input.clone(),
         )?)))
     };
-    Ok(LogicalPlan::Union(Union::try_new_with_loose_types(
-        union.inputs.iter().map(cast).collect::<Result<_>>()?,
-    )?))
+    let inputs = if kinds.iter().all(Option::is_none) {
+        union.inputs
+    } else {
+        union.inputs.iter().map(cast).collect::<Result<_>>()?
+    };
+    TypeCoercionRewriter::coerce_union(Union { inputs, schema: union.schema })
 }
 
 /// Spark's common type for `kinds`, where DataFusion would choose another.
 fn common_type(kinds: &[DataType]) -> Option<DataType> {
+    use DataType::*;
     let has = |test: fn(&DataType) -> bool| kinds.iter().any(test);
-    let only = |test: fn(&DataType) -> bool| kinds.iter().all(|kind| kind.is_null() || test(kind));
-    let is_wide = |kind: &DataType| kind.is_decimal() || matches!(kind, DataType::Int32 | DataType::Int64);
-    if has(DataType::is_floating) && has(is_wide) && only(DataType::is_numeric) {
-        return Some(DataType::Float64);
-    }
-    let zones = kinds
-        .iter()
-        .filter_map(|kind| if let DataType::Timestamp(_, zone) = kind { Some(zone) } else { None });
-    let common = DataType::Timestamp(TimeUnit::Microsecond, zones.max()?.clone());
-    let is_moment =
-        |kind: &DataType| kind.is_string() || matches!(kind, DataType::Date32 | DataType::Timestamp(..));
-    (only(is_moment) && kinds.iter().any(|kind| *kind != common && !kind.is_null())).then_some(common)
+    let only = |test: fn(&DataType) -> bool| {
+        kinds.iter().all(|kind| kind.is_null() || kind.is_string() || test(kind))
+    };
+    let zones = kinds.iter().filter_map(|kind| if let Timestamp(_, zone) = kind { Some(zone) } else { None });
+    let (has_text, is_numeric) =
+        (has(DataType::is_string), has(DataType::is_numeric) && only(DataType::is_numeric));
+    let common = match zones.max() {
+        Some(zone) if only(|kind| matches!(kind, Date32 | Timestamp(..))) => {
+            Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        _ if is_numeric && has_text => {
+            if only(DataType::is_integer) {
+                Int64
+            } else {
+                Float64
+            }
+        }
+        _ if is_numeric
+            && has(DataType::is_floating)
+            && has(|kind| kind.is_decimal() || kind.is_integer()) =>
+        {
+            Float64
+        }
+        _ if has_text && has(|kind| *kind == Date32) && only(|kind| *kind == Date32) => Date32,
+        _ if has_text && has(|kind| *kind == Boolean) && only(|kind| *kind == Boolean) => Boolean,
+        _ => return None,
+    };
+    kinds.iter().any(|kind| *kind != common && !kind.is_null()).then_some(common)
 }
 
 /// A scalar subquery becomes a join, which would repeat the outer rows if it gave several. This makes that an error.

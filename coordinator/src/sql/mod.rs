@@ -2,24 +2,30 @@
 //!
 //! 1. [`tokens`] folds names to lower case, and remembers how they were typed.
 //! 2. [`parse`] reads Delta's statements itself, and leaves queries and expressions to `sqlparser`.
-//! 3. [`rewrite`] names a query's columns and types its literals.
+//! 3. [`rewrite`] names a query's columns, types its literals, and spells out [`synonyms`] and [`generators`].
 //! 4. [`bind`] finds the query's tables, and has DataFusion plan it with [`types`] and [`operators`].
-//! 5. [`coerce`] adds the casts in which Spark and DataFusion differ.
+//! 5. [`coerce`] settles types by Spark's rules, and with [`aggregates`] and [`set_operations`] replaces what DataFusion
+//!    would compute differently.
 
+mod aggregates;
 mod bind;
 mod coerce;
+mod generators;
+mod membership;
 mod operators;
 mod parse;
 mod rewrite;
+mod set_operations;
 mod statement;
+mod synonyms;
 mod tokens;
 mod types;
 
 pub(crate) use bind::{Binder, Bound};
-pub(crate) use coerce::Coerce;
+pub(crate) use coerce::{Coerce, settle};
 pub(crate) use operators::Operators;
 pub(crate) use parse::{Parsed, parse, parse_expression, parse_table_name};
 pub(crate) use rewrite::SERIAL_MARK;
 pub(crate) use statement::*;
-pub(crate) use tokens::Spellings;
+pub(crate) use tokens::{DESCRIBE, Spellings};
 pub use tokens::{is_complete, split_script};

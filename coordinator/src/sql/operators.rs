@@ -1,43 +1,69 @@
 //! Plans arithmetic and field access with Spark's meaning.
 
+use std::sync::Arc;
+
+use arrow::datatypes::TimeUnit;
 use arrow::datatypes::{DataType, Field};
+use datafusion::common::ScalarValue;
 use datafusion::common::{Column, DFSchema, Result, TableReference};
 use datafusion::functions::core::expr_fn::get_field;
-use datafusion::logical_expr::binary::binary_numeric_coercion;
+
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Literal, Operator};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Literal, ScalarUDF, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use weir_worker::functions;
 
+/// For a session in the given time zone.
 #[derive(Debug)]
-pub(crate) struct Operators;
+pub(crate) struct Operators(pub(crate) String);
 
 impl ExprPlanner for Operators {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        let operator = match raw.op {
-            BinaryOperator::DuckIntegerDivide => {
-                return Ok(PlannerResult::Planned(functions::whole_divide().call(vec![raw.left, raw.right])));
-            }
-            BinaryOperator::Divide => Operator::Divide,
-            BinaryOperator::Plus => Operator::Plus,
-            BinaryOperator::Minus => Operator::Minus,
-            BinaryOperator::Multiply => Operator::Multiply,
-            _ => return Ok(PlannerResult::Original(raw)),
-        };
+    fn plan_binary_op(
+        &self,
+        mut raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::*;
         let [left, right] =
             [&raw.left, &raw.right].map(|side| side.get_type(schema).unwrap_or(DataType::Null));
-        let common = (left.is_integer() && right.is_integer())
-            .then(|| binary_numeric_coercion(&left, &right))
-            .flatten();
-        Ok(match (functions::checked(operator), common) {
-            (Some(checked), Some(kind)) if kind.is_integer() => PlannerResult::Planned(
-                checked.call(vec![raw.left.cast_to(&kind, schema)?, raw.right.cast_to(&kind, schema)?]),
-            ),
-            (None, _) if !left.is_temporal() => {
-                PlannerResult::Planned(functions::divide().call(vec![raw.left, raw.right]))
+        let planned = |function: Arc<ScalarUDF>, sides: [Expr; 2]| {
+            Ok(PlannerResult::Planned(function.call(sides.into())))
+        };
+        let (days, moment) = (
+            |count: Expr| cast(count, DataType::Int32),
+            DataType::Timestamp(TimeUnit::Microsecond, Some(self.0.as_str().into())),
+        );
+        let is_finer = matches!(raw.right.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(it))) if it.nanoseconds != 0);
+        match raw.op {
+            DuckIntegerDivide => return planned(functions::whole_divide(), [raw.left, raw.right]),
+            Divide if !left.is_temporal() => return planned(functions::divide(), [raw.left, raw.right]),
+            Plus | Minus if left == DataType::Date32 && is_finer => raw.left = cast(raw.left, moment),
+            Plus if left == DataType::Date32 && right.is_integer() => {
+                return planned(functions::date_add(), [raw.left, days(raw.right)]);
             }
-            _ => PlannerResult::Original(raw),
-        })
+            Minus if left == DataType::Date32 && right.is_integer() => {
+                return planned(functions::date_sub(), [raw.left, days(raw.right)]);
+            }
+            Plus | Minus | Multiply | Modulo => {
+                for (side, own, other) in [(&mut raw.left, &left, &right), (&mut raw.right, &right, &left)] {
+                    if own.is_string() && other.is_numeric() {
+                        *side = cast(
+                            std::mem::take(side),
+                            if other.is_integer() { DataType::Int64 } else { DataType::Float64 },
+                        );
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(PlannerResult::Original(raw))
+    }
+
+    fn plan_substring(&self, mut arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        if let Some(text) = arguments.first_mut() {
+            *text = cast(std::mem::take(text), DataType::Utf8View);
+        }
+        Ok(PlannerResult::Original(arguments))
     }
 
     fn plan_compound_identifier(

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::*;
 
 use super::Spellings;
+use super::{generators, synonyms};
 
 /// Parts a generated column name from the number that makes it unique.
 pub(crate) const SERIAL_MARK: char = '\u{1}';
@@ -14,11 +15,25 @@ pub(crate) const SERIAL_MARK: char = '\u{1}';
 /// Functions whose whole-number arguments decide their result's type, or must be of type `INT`.
 const TYPED_BY_ARGUMENTS: &[&str] = &[
     "abs",
-    "add_months",
     "array",
+    "array_append",
+    "array_prepend",
+    "array_remove",
     "coalesce",
-    "date_add",
-    "date_sub",
+    "decode",
+    "lag",
+    "lead",
+    "max_by",
+    "min_by",
+    "mod",
+    "nullifzero",
+    "nvl2",
+    "round",
+    "sequence",
+    "shiftleft",
+    "shiftright",
+    "try_divide",
+    "zeroifnull",
     "greatest",
     "if",
     "ifnull",
@@ -58,15 +73,37 @@ impl VisitorMut for Rewriter<'_> {
                 SetExpr::Values(values) => {
                     values.rows.iter_mut().flat_map(|row| &mut row.content).for_each(narrow)
                 }
-                SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **left, &mut **right]),
+                SetExpr::SetOperation { left, right, op, .. } => {
+                    if *op == SetOperator::Minus {
+                        *op = SetOperator::Except;
+                    }
+                    bodies.extend([&mut **left, &mut **right]);
+                }
                 _ => {}
             }
         }
         ControlFlow::Continue(())
     }
 
+    /// Gives the columns of `VALUES` Spark's names.
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Derived { subquery, alias, .. } = factor
+            && let SetExpr::Values(values) = &*subquery.body
+            && alias.as_ref().is_none_or(|alias| alias.columns.is_empty())
+        {
+            self.serial += 1;
+            let name =
+                alias.take().map_or_else(|| Ident::new(format!("values{}", self.serial)), |alias| alias.name);
+            let columns = (1..=values.rows.first().map_or(0, |row| row.content.len()))
+                .map(|at| TableAliasColumnDef::from_name(format!("col{at}")));
+            *alias = Some(TableAlias { explicit: true, name, columns: columns.collect(), at: None });
+        }
+        ControlFlow::Continue(())
+    }
+
     /// Names a column without an alias by its text. DataFusion needs the names to differ, and SQL does not.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        generators::gather(select);
         let mut taken = HashSet::new();
         for item in &mut select.projection {
             let (expr, name) = match item {
@@ -109,6 +146,15 @@ impl VisitorMut for Rewriter<'_> {
                 _ => {}
             }
         }
+        // These only arrange rows among Spark's own tasks.
+        (select.distribute_by, select.cluster_by, select.sort_by) = Default::default();
+        if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by
+            && let [GroupByWithModifier::Rollup | GroupByWithModifier::Cube] = modifiers[..]
+        {
+            let sets =
+                if modifiers.pop() == Some(GroupByWithModifier::Cube) { Expr::Cube } else { Expr::Rollup };
+            *keys = vec![sets(keys.drain(..).map(|key| vec![key]).collect())];
+        }
         ControlFlow::Continue(())
     }
 
@@ -126,7 +172,11 @@ impl VisitorMut for Rewriter<'_> {
                     );
                 }
             }
-            Expr::BinaryOp { left, op: Plus | Minus | Multiply | Divide | Modulo, right } => {
+            Expr::BinaryOp {
+                left,
+                op: Plus | Minus | Multiply | Divide | Modulo | BitwiseAnd | BitwiseOr | BitwiseXor,
+                right,
+            } => {
                 narrow(left);
                 narrow(right);
             }
@@ -140,13 +190,37 @@ impl VisitorMut for Rewriter<'_> {
             Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
                 if TYPED_BY_ARGUMENTS.contains(&name.to_string().as_str()) =>
             {
-                for argument in &mut list.args {
+                // DataFusion wants the second argument of these to be a bare number.
+                let typed = if ["round", "lag", "lead"].contains(&name.to_string().as_str()) {
+                    1
+                } else {
+                    usize::MAX
+                };
+                for argument in list.args.iter_mut().take(typed) {
                     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument {
                         narrow(argument);
                     }
                 }
             }
+            Expr::Struct { values, fields } if fields.is_empty() => {
+                let field = |(at, value): (usize, Expr)| {
+                    let (name, mut value) = match value {
+                        Expr::Named { expr, name } => (Some(name), *expr),
+                        other => (column_name(&other).cloned(), other),
+                    };
+                    narrow(&mut value);
+                    let name = name.map_or_else(|| format!("col{}", at + 1), |name| self.spellings.of(&name));
+                    [Expr::value(Value::SingleQuotedString(name)), value]
+                };
+                *expr = synonyms::call(
+                    "named_struct",
+                    std::mem::take(values).into_iter().enumerate().flat_map(field).collect(),
+                );
+            }
             _ => {}
+        }
+        if let Some(meaning) = synonyms::expand(expr) {
+            *expr = meaning;
         }
         ControlFlow::Continue(())
     }

@@ -53,6 +53,18 @@ pub(crate) enum Statement {
         alteration: Alteration,
     },
     Optimize(Box<Optimize>),
+    CopyInto(Box<CopyInto>),
+    Restore {
+        table: TableName,
+        travel: (String, Box<Expr>),
+    },
+    Convert {
+        name: TableName,
+        partitioned_by: Vec<Column>,
+        has_statistics: bool,
+    },
+    /// One that only refreshes or warms something in Spark. The table must exist.
+    Inert(TableName),
     Vacuum {
         table: TableName,
         hours: Option<f64>,
@@ -69,8 +81,22 @@ impl Statement {
             Self::Drop { name: TableName::Named { schema: None, name }, .. } => {
                 !temporary.contains_key(&name.to_lowercase())
             }
-            Self::Query(_) | Self::Set { .. } | Self::Reset(_) | Self::Use(_) | Self::Kill(_) => false,
+            Self::Query(_)
+            | Self::Set { .. }
+            | Self::Reset(_)
+            | Self::Use(_)
+            | Self::Kill(_)
+            | Self::Inert(_) => false,
             other => !other.only_tells(),
+        }
+    }
+
+    /// The table whose rows the statement changes, if it is one that a job would repeat.
+    pub(crate) fn changed_table(&self) -> Option<&TableName> {
+        match self {
+            Self::Insert(it) => Some(&it.table),
+            Self::Change(it) => Some(&it.table),
+            _ => None,
         }
     }
 
@@ -102,7 +128,7 @@ impl TableName {
         };
         Ok(match parts[..] {
             [name] => named(None, name),
-            [format, path] if format.value == "delta" && path.value.contains('/') => {
+            [format, path] if ["delta", "parquet"].contains(&&*format.value) && path.value.contains('/') => {
                 Self::Path(spellings.of(path))
             }
             [schema, name] => named(Some(schema), name),
@@ -211,6 +237,7 @@ pub(crate) struct Insert {
     pub(crate) partition: Vec<(String, Option<Expr>)>,
     pub(crate) columns: Vec<String>,
     pub(crate) by_name: bool,
+    pub(crate) evolves: bool,
     pub(crate) query: Box<Query>,
 }
 
@@ -227,6 +254,7 @@ pub(crate) struct Change {
     pub(crate) operation: &'static str,
     pub(crate) table: TableName,
     pub(crate) alias: Ident,
+    pub(crate) evolves: bool,
     /// `USING` and `ON`.
     pub(crate) source: Option<(TableFactor, Expr)>,
     pub(crate) matched: Vec<Clause>,
@@ -254,7 +282,8 @@ pub(crate) enum Alteration {
     Set(Vec<(String, String)>),
     Unset { keys: Vec<String>, if_exists: bool },
     ClusterBy(Vec<Vec<String>>),
-    AddColumns(Vec<Column>),
+    Columns(Vec<(Vec<String>, ColumnChange)>),
+    Comment(Option<String>),
     AddConstraint { name: String, sql: String },
     DropConstraint { name: String, if_exists: bool },
 }
@@ -263,6 +292,8 @@ pub(crate) enum Alteration {
 pub(crate) struct Optimize {
     pub(crate) table: TableName,
     pub(crate) full: bool,
+    /// `REORG .. APPLY (PURGE)`.
+    pub(crate) purge: bool,
     pub(crate) predicate: Option<Expr>,
     pub(crate) zorder_by: Vec<Vec<String>>,
 }
@@ -275,4 +306,41 @@ pub(crate) fn quoted(name: &str) -> String {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !matches!(Token::make_keyword(name), Token::Word(it) if RESERVED_FOR_TABLE_ALIAS.contains(&it.keyword));
     if is_plain { name.into() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+/// A change to the column or the field at some path.
+#[derive(Clone, Debug)]
+pub(crate) enum ColumnChange {
+    Add(Column, Option<Position>),
+    Drop { if_exists: bool },
+    Rename(String),
+    Retype(weir_delta::Type),
+    Nullable(bool),
+    Comment(Option<String>),
+    Move(Position),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Position {
+    First,
+    After(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CopyInto {
+    pub(crate) table: TableName,
+    pub(crate) columns: Vec<String>,
+    pub(crate) by_position: bool,
+    /// What to make of each row of the files. Without any, the row is taken as it is.
+    pub(crate) items: Vec<datafusion::sql::sqlparser::ast::SelectItem>,
+    /// Paths or patterns.
+    pub(crate) sources: Vec<String>,
+    pub(crate) format: String,
+    pub(crate) format_options: Vec<(String, String)>,
+    pub(crate) force: bool,
+    pub(crate) evolves: bool,
+}
+
+pub(crate) fn string_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }

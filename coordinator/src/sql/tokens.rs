@@ -13,9 +13,14 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Toke
 const MAX_SQL_BYTES: usize = 16 << 20;
 /// Operators, joins and set operations that may lie on top of one another. Planning recurses that deep.
 const MAX_DEPTH: usize = 2500;
+const NUMBER_SUFFIXES: [(&str, &str); 4] =
+    [("y", "tinyint"), ("s", "smallint"), ("f", "float"), ("d", "double")];
 /// The arguments that `VERSION AS OF` and `TIMESTAMP AS OF` turn into.
 pub(super) const VERSION: &str = "__weir_version";
 pub(super) const TIMESTAMP: &str = "__weir_timestamp";
+
+/// The table function that `(DESCRIBE ..)` turns into.
+pub(crate) const DESCRIBE: &str = "__weir_describe";
 
 /// Spark's lexical rules.
 #[derive(Debug)]
@@ -123,7 +128,7 @@ pub(super) fn tokenize(
     sql: &str,
     double_quotes_name: bool,
 ) -> Result<(Vec<TokenWithSpan>, Spellings, usize)> {
-    let mut tokens = scan(sql)?;
+    let mut tokens = with_plain_literals(sql, scan(sql)?);
     check_depth(&tokens)?;
     let (mut spellings, mut parameters) = (Spellings::default(), 0);
     for at in 0..tokens.len() {
@@ -139,9 +144,7 @@ pub(super) fn tokenize(
                 let lower = word.value.to_lowercase();
                 spellings.0.insert(span.start, std::mem::replace(&mut word.value, lower));
             }
-            Token::SingleQuotedRawStringLiteral(text) => {
-                *token = Token::SingleQuotedString(std::mem::take(text))
-            }
+
             Token::Placeholder(name) if name == "?" => {
                 parameters += 1;
                 *name = format!("${parameters}");
@@ -154,6 +157,69 @@ pub(super) fn tokenize(
         }
     }
     Ok((time_travel_as_arguments(tokens)?, spellings, parameters))
+}
+
+/// Spells out what `sqlparser` would misread: `1.5D`, `'a' 'b'`, and `DESCRIBE` as a subquery.
+fn with_plain_literals(sql: &str, tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let (mut done, mut rest) =
+        (Vec::<TokenWithSpan>::with_capacity(tokens.len()), tokens.into_iter().peekable());
+    let (mut cursor, mut are_pairs) = (Cursor::new(sql), false);
+    while let Some(TokenWithSpan { token, span }) = rest.next() {
+        let placed = |token| TokenWithSpan::new(token, span);
+        let word = |text| Token::make_word(text, None);
+        let suffix = match &token {
+            Token::Word(it)
+                if it.quote_style.is_none()
+                    && done.last().is_some_and(|last| last.span.end == span.start) =>
+            {
+                it.value.to_lowercase()
+            }
+            _ => String::new(),
+        };
+        are_pairs = matches!(keyword(&token), Keyword::TBLPROPERTIES | Keyword::OPTIONS)
+            || (are_pairs && token != Token::RParen);
+        match (done.last_mut().map(|last| &mut last.token), token) {
+            (Some(Token::Number(..)), _) if suffix == "bd" => {}
+            (Some(Token::Number(..)), _)
+                if let Some((_, kind)) = NUMBER_SUFFIXES.iter().find(|it| it.0 == suffix) =>
+            {
+                done.extend([Token::DoubleColon, word(kind)].map(placed));
+            }
+            (Some(Token::SingleQuotedString(text)), Token::SingleQuotedString(more)) if !are_pairs => {
+                text.push_str(&more)
+            }
+            (_, Token::SingleQuotedRawStringLiteral(text)) => {
+                done.push(placed(Token::SingleQuotedString(text)))
+            }
+            (Some(Token::LParen), token)
+                if keyword(&token) == Keyword::DESCRIBE
+                    && rest.peek().is_some_and(|it| matches!(it.token, Token::Word(_))) =>
+            {
+                let end = std::iter::from_fn(|| rest.next_if(|it| it.token != Token::RParen))
+                    .last()
+                    .unwrap_or(placed(token))
+                    .span
+                    .end;
+                let text = Token::SingleQuotedString(
+                    sql[cursor.offset_of(span.start)..cursor.offset_of(end)].into(),
+                );
+                done.extend(
+                    [
+                        word("select"),
+                        Token::Mul,
+                        word("from"),
+                        word(DESCRIBE),
+                        Token::LParen,
+                        text,
+                        Token::RParen,
+                    ]
+                    .map(placed),
+                );
+            }
+            (_, token) => done.push(placed(token)),
+        }
+    }
+    done
 }
 
 fn keyword(token: &Token) -> Keyword {

@@ -11,6 +11,7 @@ use weir_delta::{Layout, Mapping, Metadata, Snapshot, keys};
 use crate::answer::Reply;
 use crate::catalog::Relation;
 use crate::context::Context;
+use crate::sql::ColumnChange;
 use crate::sql::{Alteration, TableName};
 use crate::write::{Target, rules_of};
 
@@ -37,17 +38,16 @@ pub(super) async fn alter(
             cluster_by = columns.clone();
             ("CLUSTER BY", ("newClusteringColumns", json!(columns)))
         }
-        Alteration::AddColumns(columns) => {
-            if let Some(column) =
-                columns.iter().find(|it| !it.nullable || it.note("delta.generationExpression").is_some())
-            {
-                return plan_err!(
-                    "the new column {} is null in every row, so it cannot be NOT NULL or generated",
-                    column.name
-                );
-            }
-            Layout::store([&old.layout.columns[..], columns].concat(), &mut metadata)?;
-            ("ADD COLUMNS", ("columns", json!(columns)))
+        Alteration::Columns(changes) => {
+            let operation = super::columns::change(context, &old, changes, &mut metadata, &mut cluster_by)?;
+            (
+                operation,
+                ("columns", json!(changes.iter().map(|(path, _)| path.join(".")).collect::<Vec<_>>())),
+            )
+        }
+        Alteration::Comment(text) => {
+            metadata.description.clone_from(text);
+            ("SET TBLPROPERTIES", ("properties", json!({"comment": text})))
         }
         Alteration::AddConstraint { name, sql } => {
             let key = format!("{}{name}", keys::CONSTRAINT);
@@ -66,8 +66,9 @@ pub(super) async fn alter(
     };
     carry_over(&base, &mut metadata)?;
     let target = Target::define(&old.name, &old.location, Some(base), metadata, &cluster_by)?;
-    if matches!(alteration, Alteration::AddConstraint { .. }) {
-        let rows = LogicalPlanBuilder::from(Relation::from(target.scan(context)?).scan()?.plan);
+    let forbids_nulls = matches!(alteration, Alteration::Columns(all) if all.iter().any(|it| matches!(it.1, ColumnChange::Nullable(false))));
+    if forbids_nulls || matches!(alteration, Alteration::AddConstraint { .. }) {
+        let rows = LogicalPlanBuilder::from(Relation::from(old.scan(context)?).scan()?.plan);
         let checked =
             rules_of(context, &target)?.iter().try_fold(rows, |rows, rule| rows.filter(rule.enforced()))?;
         context.collect(&checked.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?).await?;

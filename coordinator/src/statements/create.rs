@@ -101,7 +101,11 @@ pub(super) async fn table(
         Some(existing) if statement.if_exists != IfExists::Replace => {
             adopt(statement, existing, rows.is_some())?
         }
-        None if rows.is_none() && statement.columns.is_empty() => {
+        // Without columns, a table of the warehouse waits for a load that merges its schema.
+        None if rows.is_none()
+            && statement.columns.is_empty()
+            && (statement.location.is_some() || !statement.partitioned_by.is_empty()) =>
+        {
             return Err(no_table_at(&location).context("a new table needs columns or a query"));
         }
         _ => write(context, statement, &location, base, rows).await?,
@@ -141,7 +145,7 @@ async fn site(context: &Context, statement: &CreateTable) -> Result<Site> {
         }
         Some(Place::View(_)) => plan_err!("{name} already exists, as a view"),
         Some(Place::Managed(location) | Place::External(location)) => {
-            context.coordinator.access.check(location.url())?;
+            context.coordinator.access.check_table(&location)?;
             if statement.if_exists == IfExists::Replace
                 && given.is_some_and(|given| given.url() != location.url())
             {
@@ -154,7 +158,7 @@ async fn site(context: &Context, statement: &CreateTable) -> Result<Site> {
         None => {
             check_name(name)?;
             let own = home.child(name)?;
-            context.coordinator.access.check(own.url())?;
+            context.coordinator.access.check_table(&own)?;
             if let Some(given) = given
                 .as_ref()
                 .filter(|given| catalog.warehouse().url() == given.url() || given.url() == home.url())
@@ -206,17 +210,10 @@ async fn write(
         Some(base) => {
             Target::of(&name, base)?.check_removable()?;
             metadata.id = base.metadata.id.clone();
-            // Column ids are never used twice, and commit times must not go back to those of files.
-            let lasts = |key: &str| {
-                key == keys::MAX_COLUMN_ID
-                    || key == keys::COLUMN_MAPPING
-                    || key.to_lowercase().contains("incommittimestamp")
-            };
-            base.metadata
-                .configuration
-                .iter()
-                .filter(|it| lasts(it.0))
-                .for_each(|(key, value)| metadata.configuration.insert(key, value.into()));
+            keep_lasting(&base.metadata, &mut metadata);
+            if let Some(mode) = base.metadata.configuration.get(keys::COLUMN_MAPPING) {
+                metadata.configuration.insert(keys::COLUMN_MAPPING, mode.into());
+            }
         }
         None => check_unused(location).await?,
     }
@@ -250,7 +247,7 @@ async fn write(
     if let Some(rows) = &rows {
         let values =
             rows.plan.schema().columns().into_iter().map(|column| Some(Expr::Column(column))).collect();
-        let plan = assign(context, &target.layout, &rows.plan, values, Vec::new())?;
+        let plan = target.numbered(assign(context, &target.layout, &rows.plan, values, Vec::new())?)?;
         added = super::insert::fill(context, &mut target, &plan, rules).await?;
     }
     let operation = match (statement.if_exists == IfExists::Replace, rows.is_some()) {
@@ -280,9 +277,20 @@ async fn write(
             transaction.actions.push(base.files.add_without_stats(file)?.removal(true));
         }
     }
+    target.count_out(context, &mut transaction, count)?;
     transaction.actions.extend(added.into_iter().map(Action::Add));
     target.commit(context, transaction).await?;
     if rows.is_some() { Reply::counts(count, &[("num_inserted_rows", count)]) } else { Ok(Reply::none()) }
+}
+
+/// Column ids are never used twice, and commit times must not go back to those of files.
+pub(super) fn keep_lasting(before: &Metadata, after: &mut Metadata) {
+    let lasts = |key: &str| key == keys::MAX_COLUMN_ID || key.to_lowercase().contains("incommittimestamp");
+    before
+        .configuration
+        .iter()
+        .filter(|it| lasts(it.0))
+        .for_each(|(key, value)| after.configuration.insert(key, value.into()));
 }
 
 /// `DROP TABLE` and `VACUUM` delete what is in a table's folder, so it must hold nothing of value.

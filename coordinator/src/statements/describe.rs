@@ -97,11 +97,17 @@ pub(super) async fn describe(context: &Context, name: &TableName, kind: Descript
             Reply::table(&columns, [values.into()])
         }
         Description::History { limit } => {
+            let texts = |names: &[&str]| {
+                DataType::Struct(names.iter().map(|name| Field::new(*name, Utf8, true)).collect())
+            };
             let copied = [
                 ("userId", Utf8),
                 ("userName", Utf8),
                 ("operation", Utf8),
                 ("operationParameters", map.clone()),
+                ("job", texts(&["jobId", "jobName", "jobRunId", "runId", "jobOwnerId", "triggerType"])),
+                ("notebook", texts(&["notebookId"])),
+                ("clusterId", Utf8),
                 ("readVersion", Int64),
                 ("isolationLevel", Utf8),
                 ("isBlindAppend", Boolean),
@@ -126,7 +132,7 @@ fn fitted(value: &Value, kind: &DataType) -> Value {
         | (Value::String(_), Utf8)
         | (Value::Bool(_), Boolean)
         | (Value::Number(_), Int64) => value.clone(),
-        (Value::Object(fields), DataType::Map(..)) => {
+        (Value::Object(fields), DataType::Map(..) | DataType::Struct(_)) => {
             fields.iter().map(|(key, value)| (key, fitted(value, &Utf8))).collect()
         }
         (_, Utf8) => value.to_string().into(),

@@ -45,6 +45,7 @@ pub(super) async fn relation(
                     "{name} cannot be dropped: its folder holds the data of the external table {other}"
                 );
             }
+            context.coordinator.access.check(catalog.home(schema).await?.url())?;
             delete_table(&location).await?;
         }
         (Some(_), true) => return plan_err!("{name} is a table: use DROP TABLE"),

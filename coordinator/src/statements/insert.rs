@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, ident, 
 use datafusion::sql::sqlparser::ast;
 use itertools::Itertools;
 use serde_json::json;
+use weir_delta::Column;
 use weir_delta::{Action, Add, Snapshot, Test};
 
 use super::change::find_deleted;
@@ -18,12 +19,33 @@ use crate::plan::Estimator;
 use crate::settings::Setting;
 use crate::sql::{Binder, Bound, Insert, Replace};
 use crate::write::{Edit, Rule, Target, Writer, assign, partition_of, rows_in, rules_of};
+use crate::write::{is_derived, storable_columns, store_values};
 
 /// What a value is taken to need on disk, to guess the size of a table that is not written yet.
 const VALUE_BYTES: f64 = 4.0;
 
 pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement: &Insert) -> Result<Reply> {
+    insert_as(context, binder, statement, "WRITE", Vec::new()).await
+}
+
+/// An insert that the log shows as `operation`, and whose commit also has `actions`.
+pub(super) async fn insert_as(
+    context: &Arc<Context>,
+    binder: Binder<'_>,
+    statement: &Insert,
+    operation: &'static str,
+    actions: Vec<Action>,
+) -> Result<Reply> {
     let (mut target, base) = Target::open(context, &statement.table).await?;
+    if statement.evolves || context.settings.is_on(Setting::AutoMerge) {
+        evolve(context, binder.clone(), statement, &mut target).await?;
+    }
+    if target.layout.columns.is_empty() {
+        return plan_err!(
+            "{} has no columns yet: add some, or let the statement merge its schema",
+            target.name
+        );
+    }
     let schema = DFSchema::try_from(target.layout.schema(context.zone())?)?;
     let mut values: Vec<Option<Expr>> = vec![None; schema.fields().len()];
     let mut within = Vec::new();
@@ -34,6 +56,11 @@ pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement
         }
         if let Some(value) = value {
             let value = binder.constant(value.clone(), Some(schema.field(at).data_type()))?;
+            let value = if value.try_as_str() == Some(Some("")) {
+                ScalarValue::try_from(value.data_type())?
+            } else {
+                value
+            };
             within.push(binary_expr(
                 ident(schema.field(at).name()),
                 Operator::IsNotDistinctFrom,
@@ -59,10 +86,13 @@ pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement
     };
     replaced.iter().try_for_each(|_| target.check_removable())?;
 
+    let numbered = target.numbered(plan.clone())?;
     let (mut transaction, added) = match replaced {
-        None => (target.transaction("WRITE")?, Writer::new(context, &target, rules)?.insert(&plan).await?),
+        None => {
+            (target.transaction(operation)?, Writer::new(context, &target, rules)?.insert(&numbered).await?)
+        }
         Some(_) if is_dynamic && matches!(statement.replace, Replace::Overwrite) => {
-            let added = Writer::new(context, &target, rules)?.insert(&plan).await?;
+            let added = Writer::new(context, &target, rules)?.insert(&numbered).await?;
             let mut transaction = target.transaction("WRITE")?;
             let (files, test) = same_partitions(context, &base, &added, &schema)?;
             transaction.reads.push(test);
@@ -70,7 +100,7 @@ pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement
             (transaction, added)
         }
         Some(everything) if everything == lit(true) => {
-            let added = fill(context, &mut target, &plan, rules).await?;
+            let added = fill(context, &mut target, &numbered, rules).await?;
             let mut transaction = target.transaction("WRITE")?;
             transaction.reads.push(Test::ALWAYS);
             transaction.actions.extend(removals(&base, 0..base.files.len())?);
@@ -102,9 +132,40 @@ pub(super) async fn insert(context: &Arc<Context>, binder: Binder<'_>, statement
         ("numOutputRows", count),
         ("numOutputBytes", added.iter().map(|it| it.size).sum()),
     ]);
-    transaction.actions.extend(added.into_iter().map(Action::Add));
+    target.count_out(context, &mut transaction, count)?;
+    transaction.actions.extend(added.into_iter().map(Action::Add).chain(actions));
     target.commit(context, transaction).await?;
     Reply::counts(count, &[("num_inserted_rows", count)])
+}
+
+/// Adds the columns that the query has and the table lacks: by name, or those past the last by position.
+async fn evolve(
+    context: &Context,
+    binder: Binder<'_>,
+    statement: &Insert,
+    target: &mut Target,
+) -> Result<()> {
+    if matches!(*statement.query.body, ast::SetExpr::Values(_)) && statement.columns.is_empty() {
+        return Ok(());
+    }
+    let known = |name: &String| target.layout.find(name).is_ok();
+    if !statement.columns.is_empty() && statement.columns.iter().all(known) {
+        return Ok(());
+    }
+    let mut rows = binder.query(*statement.query.clone()).await?;
+    let is_fixed = |column: &&Column| {
+        statement.partition.iter().any(|(name, value)| value.is_some() && column.is_named(name))
+    };
+    let open = target
+        .layout
+        .columns
+        .iter()
+        .filter(|column| !is_fixed(column))
+        .map(|column| column.name.clone())
+        .collect_vec();
+    let given = if statement.columns.is_empty() && !statement.by_name { &open } else { &statement.columns };
+    rows.names.iter_mut().zip(given).for_each(|(name, given)| name.clone_from(given));
+    target.evolve(storable_columns(context, &rows, &target.layout)?)
 }
 
 /// Writes all the rows that a table will have, and evaluates its adaptive target.
@@ -137,11 +198,7 @@ async fn source(
     let find_all =
         |names: &[String]| names.iter().map(|name| target.layout.find(name)).collect::<Result<Vec<_>>>();
     let open = values.iter().positions(Option::is_none).collect_vec();
-    let plain = open
-        .iter()
-        .copied()
-        .filter(|&at| target.layout.columns[at].note("delta.generationExpression").is_none())
-        .collect_vec();
+    let plain = open.iter().copied().filter(|&at| !is_derived(&target.layout.columns[at])).collect_vec();
     let by_position = |width: usize| match find_all(&statement.columns)? {
         named if !named.is_empty() => Result::<_>::Ok(named),
         _ => Ok(if width == plain.len() { plain.clone() } else { open.clone() }),
@@ -170,11 +227,13 @@ async fn source(
             .map(|(at, &column)| Field::new(at.to_string(), schema.field(column).data_type().clone(), true));
         binder = binder.with_values_schema(Arc::new(Schema::new(fields.collect_vec()).try_into()?));
     }
-    let rows = binder.query(*query).await?;
+    let mut rows = binder.query(*query).await?;
     let positions = if statement.by_name { find_all(&rows.names)? } else { by_position(rows.names.len())? };
     if positions.len() != rows.names.len() {
         return mismatch(positions.len(), rows.names.len());
     }
+    rows.plan =
+        store_values(rows.plan, &positions.iter().map(|&at| &target.layout.columns[at]).collect_vec())?;
     for (at, column) in positions.into_iter().zip(rows.plan.schema().columns()) {
         if values[at].replace(Expr::Column(column)).is_some() {
             return plan_err!("the column {} is given twice", target.layout.columns[at].name);

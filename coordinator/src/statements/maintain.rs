@@ -1,12 +1,14 @@
-//! `OPTIMIZE` and `VACUUM`.
+//! `OPTIMIZE`, `REORG` and `VACUUM`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{DFSchema, Result, plan_err};
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde_json::json;
+use weir_delta::read_footer;
 use weir_delta::{Ranges, Snapshot, Test, delete_files, keys, unreferenced_files};
 
 use crate::answer::Reply;
@@ -36,7 +38,7 @@ pub(super) async fn optimize(
     let is_adaptive = context.settings.is_on(Setting::Adaptive)
         || target.metadata.configuration.get(keys::ADAPTIVE_TARGET).is_some();
     if is_adaptive && target.adapt(&context.settings, snapshot.files.bytes())? {
-        commit_now(target.transaction("SET TBLPROPERTIES")?).await?;
+        commit_now(context, target.transaction("SET TBLPROPERTIES")?).await?;
         (target, snapshot) = reopen(context, &target).await?;
     }
     let names =
@@ -46,6 +48,7 @@ pub(super) async fn optimize(
         cluster_by: [zorder_by, target.clustering.clone()].concat(),
         is_full: statement.full,
         is_auto: false,
+        is_purge: statement.purge,
         parameters: [
             (
                 "predicate",
@@ -58,11 +61,16 @@ pub(super) async fn optimize(
     };
     let chosen = |snapshot: &Snapshot| test.run(&*snapshot.files).set_indices().collect_vec();
     let considered = chosen(&snapshot).len();
-    let mut summary = goal.compact(context, &target, &snapshot, chosen(&snapshot)).await?;
+    let files = if statement.purge {
+        unpurged(context, &snapshot, chosen(&snapshot)).await?
+    } else {
+        chosen(&snapshot)
+    };
+    let mut summary = goal.compact(context, &target, &snapshot, files).await?;
     let (skipped, mut batches) = (considered - summary.removed.len(), summary.batches);
     goal.is_full = false;
     for _ in 1..MAX_ROUNDS {
-        if batches < 2 {
+        if batches < 2 || statement.purge {
             break;
         }
         (target, snapshot) = reopen(context, &target).await?;
@@ -74,6 +82,24 @@ pub(super) async fn optimize(
         summary.batches += more.batches;
     }
     metrics(&target, &summary, considered, skipped)
+}
+
+/// Those of `files` that still hold deleted rows or dropped columns.
+async fn unpurged(context: &Context, snapshot: &Snapshot, files: Vec<usize>) -> Result<Vec<usize>> {
+    let check = |file: usize| async move {
+        let add = snapshot.files.add_without_stats(file)?;
+        context.coordinator.access.check_file(&snapshot.location, &add)?;
+        let is_due = add.deleted_rows() > 0
+            || (snapshot.metadata.configuration.maps_columns()
+                && read_footer(&snapshot.location, &add).await?.holds_dropped(&snapshot.layout));
+        Ok(is_due.then_some(file))
+    };
+    stream::iter(files)
+        .map(check)
+        .buffered(super::CONCURRENT_READS)
+        .try_filter_map(futures::future::ok)
+        .try_collect()
+        .await
 }
 
 async fn reopen(context: &Context, target: &Target) -> Result<(Target, Arc<Snapshot>)> {

@@ -34,10 +34,15 @@ pub(crate) async fn execute_many(
     parsed: &Parsed,
     parameters: &[RecordBatch],
 ) -> Result<Reply> {
+    let context = Context::new(session, activity, Vec::new(), None);
+    super::once::unless_repeated(&context, &parsed.tree, change_many(&context, parsed, parameters)).await
+}
+
+async fn change_many(context: &Arc<Context>, parsed: &Parsed, parameters: &[RecordBatch]) -> Result<Reply> {
+    let (session, activity) = (&context.session, &context.activity);
     let table = match &parsed.tree {
         Statement::Insert(insert) if matches!(insert.replace, Replace::Nothing) => {
             if let Some(insert) = as_one_insert(insert)? {
-                let context = Context::new(session, activity, Vec::new(), None);
                 let given = parameters
                     .iter()
                     .flat_map(|batch| batch.schema_ref().fields().iter())
@@ -47,8 +52,8 @@ pub(crate) async fn execute_many(
                     .map(|(at, field)| Field::new(format!("${}", at + 1), field.data_type().clone(), true));
                 let rows = Relation::of_batches(&Schema::new(fields.collect::<Vec<_>>()), parameters.into())?;
                 return super::insert::insert(
-                    &context,
-                    Binder::new(&context, &parsed.spellings).with(ROWS, rows),
+                    context,
+                    Binder::new(context, &parsed.spellings).with(ROWS, rows),
                     &insert,
                 )
                 .await;
@@ -67,9 +72,7 @@ pub(crate) async fn execute_many(
     }
     let staged = batch.lock().take();
     if let Some((transaction, snapshot)) = staged {
-        Target::of(&table.to_string(), &snapshot)?
-            .commit(&Context::new(session, activity, Vec::new(), None), transaction)
-            .await?;
+        Target::of(&table.to_string(), &snapshot)?.commit(context, transaction).await?;
     }
     Reply::counts(affected, &[])
 }
@@ -133,6 +136,7 @@ pub(crate) async fn ingest(
             partition: Vec::new(),
             columns: Vec::new(),
             by_name: true,
+            evolves: false,
             query,
         };
         return super::insert::insert(&context, binder, &insert).await;

@@ -2,6 +2,9 @@
 
 mod alter;
 mod change;
+mod columns;
+mod convert;
+mod copy;
 mod create;
 mod describe;
 mod drop;
@@ -9,6 +12,8 @@ mod explain;
 mod insert;
 mod maintain;
 mod many;
+mod once;
+mod restore;
 mod session;
 mod template;
 
@@ -18,12 +23,17 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+
 pub(crate) use many::{Ingest, execute_many, ingest};
 
 use crate::Answer;
+use crate::answer::Reply;
 use crate::context::Context;
 use crate::session::guarded;
 use crate::sql::{Binder, Parsed, Spellings, Statement};
+
+/// Footers and heads of files that are asked for at once.
+const CONCURRENT_READS: usize = 16;
 
 pub(crate) async fn execute(context: &Arc<Context>, parsed: &Parsed) -> Result<Answer> {
     run(context, &parsed.tree, &parsed.spellings).await
@@ -36,6 +46,15 @@ pub(crate) async fn describe(context: &Arc<Context>, parsed: &Parsed) -> Result<
         Statement::Show(crate::sql::Show::Advice(_)) => Ok(crate::advice::reply(Vec::new())?.rows.schema()),
         _ => Ok(execute(context, parsed).await?.schema),
     }
+}
+
+/// Boxed, since a query can ask for it.
+pub(crate) fn describe_table<'a>(
+    context: &'a Context,
+    table: &'a crate::sql::TableName,
+    kind: crate::sql::Description,
+) -> BoxFuture<'a, Result<Reply>> {
+    describe::describe(context, table, kind).boxed()
 }
 
 /// Boxed, since `EXPLAIN ANALYZE` runs a statement of its own.
@@ -57,7 +76,7 @@ fn run<'a>(
         Statement::Kill(id) => async { session::kill(context, id) }.boxed(),
         Statement::Use(schema) => session::use_schema(context, schema).boxed(),
         Statement::Show(show) => describe::show(context, show).boxed(),
-        Statement::Describe { table, kind } => describe::describe(context, table, *kind).boxed(),
+        Statement::Describe { table, kind } => describe_table(context, table, *kind),
         Statement::CreateSchema { name, if_not_exists } => {
             create::schema(context, name, *if_not_exists).boxed()
         }
@@ -72,12 +91,20 @@ fn run<'a>(
         Statement::Insert(insert) => insert::insert(context, binder, insert).boxed(),
         Statement::Change(change) => change::change(context, binder, change).boxed(),
         Statement::Alter { table, alteration } => alter::alter(context, table, alteration).boxed(),
+        Statement::CopyInto(copy) => copy::copy_into(context, binder, copy).boxed(),
+        Statement::Restore { table, travel } => restore::restore(context, binder, table, travel).boxed(),
+        Statement::Convert { name, partitioned_by, has_statistics } => {
+            convert::convert(context, name, partitioned_by, *has_statistics).boxed()
+        }
+        Statement::Inert(table) => {
+            context.entry(table, &context.schema).map(|entry| entry.map(|_| Reply::none())).boxed()
+        }
         Statement::Optimize(optimize) => maintain::optimize(context, binder, optimize).boxed(),
         Statement::Vacuum { table, hours, dry_run } => {
             maintain::vacuum(context, table, *hours, *dry_run).boxed()
         }
     };
-    reply.map(|reply| reply.map(Answer::from)).boxed()
+    once::unless_repeated(context, statement, reply).map(|reply| reply.map(Answer::from)).boxed()
 }
 
 async fn query_answer(

@@ -1,6 +1,6 @@
 //! Fits values to a table's columns.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::core::expr_fn::{get_field, nullif};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
@@ -14,14 +14,37 @@ use crate::sql::Bound;
 /// The columns of a table that stores the rows of `query`.
 pub(crate) fn columns_of(context: &Context, query: &Bound) -> Result<Vec<Column>> {
     let plan = typed(context, &query.plan)?;
-    let column = |(name, field): (&String, &arrow::datatypes::FieldRef)| match field.data_type() {
-        // DataFusion's functions return these without a zone where Spark's return a `TIMESTAMP`.
-        DataType::Timestamp(TimeUnit::Nanosecond, None) => {
-            Column::new(name, &DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
-        }
-        kind => Column::new(name, kind),
-    };
+    let column = |(name, field): (&String, &arrow::datatypes::FieldRef)| Column::new(name, field.data_type());
     query.names.iter().zip(plan.schema().fields()).map(column).collect()
+}
+
+/// Like [`columns_of`], but passes over a bare `NULL` for a column that the table has.
+pub(crate) fn storable_columns(context: &Context, query: &Bound, layout: &Layout) -> Result<Vec<Column>> {
+    let named = query.names.iter().zip(query.plan.schema().columns()).zip(query.plan.schema().fields());
+    let kept = named.filter(|((name, _), field)| !field.data_type().is_null() || layout.find(name).is_err());
+    let (names, columns): (_, Vec<_>) =
+        kept.map(|((name, column), _)| (name.clone(), Expr::Column(column))).unzip();
+    columns_of(
+        context,
+        &Bound { plan: LogicalPlanBuilder::from(query.plan.clone()).project(columns)?.build()?, names },
+    )
+}
+
+/// Whether the table computes the column where a statement leaves it out.
+pub(crate) fn is_derived(column: &Column) -> bool {
+    generation(column).is_some() || super::Identity::of(column).is_some()
+}
+
+/// If `plan` is a `VALUES` list for `columns`, gives the casts that DataFusion put there the meaning of an assignment.
+pub(crate) fn store_values(mut plan: LogicalPlan, columns: &[&Column]) -> Result<LogicalPlan> {
+    if let LogicalPlan::Values(list) = &mut plan {
+        for (value, column) in list.values.iter_mut().flat_map(|row| row.iter_mut().zip(columns)) {
+            if let Expr::Cast(to) = value {
+                *value = cast(*to.expr.clone(), &DFSchema::empty(), column, to.field.data_type())?;
+            }
+        }
+    }
+    Ok(plan)
 }
 
 /// A plan's types are final only after coercion.
@@ -84,10 +107,10 @@ fn cast(value: Expr, schema: &DFSchema, column: &Column, wanted: &DataType) -> R
     match given {
         _ if given == *wanted => Ok(value),
         DataType::Null => Ok(lit(ScalarValue::try_from(wanted)?)),
-        _ if !is_absurd && wanted.is_nested() => {
-            Ok(functions::narrow().call(vec![value, lit(ScalarValue::try_from(wanted)?)]))
+        _ if given.is_string() && wanted.is_string() => value.cast_to(wanted, schema),
+        _ if !is_absurd && (wanted.is_nested() || arrow::compute::can_cast_types(&given, wanted)) => {
+            Ok(functions::store().call(vec![value, lit(ScalarValue::try_from(wanted)?), lit(&column.name)]))
         }
-        _ if !is_absurd && arrow::compute::can_cast_types(&given, wanted) => value.cast_to(wanted, schema),
         _ => plan_err!(
             "the column {} is of type {}, and cannot store a value of type {given}",
             column.name,

@@ -29,6 +29,8 @@ pub(crate) struct Goal {
     pub(crate) cluster_by: Vec<ColumnPath>,
     pub(crate) is_full: bool,
     pub(crate) is_auto: bool,
+    /// Whether to rewrite every file that is given, each by itself.
+    pub(crate) is_purge: bool,
     pub(crate) parameters: BTreeMap<&'static str, String>,
 }
 
@@ -79,6 +81,7 @@ pub(super) async fn auto_compact(context: &Arc<Context>, written_to: &Target, wr
         cluster_by: Vec::new(),
         is_full: false,
         is_auto: true,
+        is_purge: false,
         parameters: BTreeMap::new(),
     };
     goal.compact(context, &target, &snapshot, files).await.map(drop)
@@ -105,7 +108,9 @@ impl Goal {
             };
             let files: Vec<File> = members.iter().map(file).try_collect()?;
             let before = units.len();
-            if self.cluster_by.is_empty() {
+            if self.is_purge {
+                units.extend(members.iter().map(|&file| vec![vec![file]]));
+            } else if self.cluster_by.is_empty() {
                 let chosen = in_key_order(snapshot, &members, self.small_files(context, files))?;
                 // The bins of a batch are settled together, which leaves one tail for each batch at worst.
                 let batches = runs(
@@ -224,7 +229,9 @@ impl Goal {
         let sizes = Sizes { is_from_table: self.sizes.is_from_table || !self.is_auto, ..self.sizes };
         let writer = Writer { sizes, ..Writer::new(context, target, Vec::new())? };
         let removed = bins.concat();
-        let added = if self.cluster_by.is_empty() {
+        let added = if self.is_purge {
+            without_bins(writer.join(snapshot, bins).await?)
+        } else if self.cluster_by.is_empty() {
             writer.settle(without_bins(writer.join(snapshot, bins).await?), true).await?
         } else {
             let plan = Relation::from(
@@ -237,7 +244,7 @@ impl Goal {
         };
         check_rows(removed.iter().map(|&file| snapshot.files.live_rows(file)).sum(), &added)?;
 
-        let mut transaction = target.transaction("OPTIMIZE")?;
+        let mut transaction = target.transaction(if self.is_purge { "REORG" } else { "OPTIMIZE" })?;
         let (old, new) = (
             removed.iter().map(|&file| snapshot.files.sizes()[file]).collect_vec(),
             added.iter().map(|add| add.size).collect_vec(),
@@ -256,7 +263,7 @@ impl Goal {
         transaction
             .actions
             .extend(added.into_iter().map(|add| Action::Add(Add { data_change: false, ..add })));
-        commit_now(transaction).await?;
+        commit_now(context, transaction).await?;
         summary.added.extend(new);
         summary.removed.extend(old);
         summary.bins += bins.len();

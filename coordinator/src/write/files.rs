@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
@@ -144,7 +144,7 @@ impl<'a> Writer<'a> {
 
     /// Runs the writers on an optimized plan. The files come with their bins, and in order within each.
     pub(super) async fn run(&self, plan: &LogicalPlan, route: Route) -> Result<Vec<(u64, Add)>> {
-        let schema = DFSchema::try_from(self.layout.schema(self.context.zone())?)?;
+        let schema = super::rules::unchecked_schema(self.context, &self.layout)?;
         let checks: Vec<_> =
             self.rules.iter().map(|rule| self.context.physical(rule.enforced(), &schema)).try_collect()?;
         let (grouping, bin_rows) = match &route {

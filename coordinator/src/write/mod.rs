@@ -3,17 +3,21 @@
 mod assign;
 mod clustering;
 mod compaction;
+mod evolve;
 mod files;
 mod hold;
+mod identity;
 mod rewrite;
 mod rules;
 mod settle;
 mod target;
 
-pub(crate) use assign::{assign, columns_of, field_of};
+pub(crate) use assign::{assign, columns_of, field_of, is_derived, storable_columns, store_values};
 pub(crate) use compaction::{Goal, Summary, partition_of};
+pub(crate) use evolve::merge_columns;
 pub(crate) use files::{Writer, rows_in};
 pub(crate) use hold::Held;
+pub(crate) use identity::Identity;
 pub(crate) use rewrite::{Edit, Marks};
-pub(crate) use rules::{Rule, rules_of};
+pub(crate) use rules::{Rule, rule_using, rules_of};
 pub(crate) use target::{Target, commit_now};

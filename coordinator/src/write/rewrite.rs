@@ -41,9 +41,7 @@ impl Marks {
     /// The marked files, with `which` of their rows.
     pub(crate) fn picks(&self, which: fn(Vec<u8>) -> Rows) -> Result<Vec<Pick>> {
         let pick = |(&file, rows): (&usize, &RoaringTreemap)| {
-            let mut bytes = Vec::new();
-            rows.serialize_into(&mut bytes)?;
-            Ok(Pick { file, bin: 0, rows: Some(which(bytes)) })
+            Ok(Pick { file, bin: 0, rows: Some(which(Pick::encode(rows)?)) })
         };
         self.0.iter().map(pick).collect()
     }
@@ -70,11 +68,15 @@ impl Writer<'_> {
         edit: Edit,
         transaction: &mut Transaction,
     ) -> Result<u64> {
-        let (mut updates, mut inserts) = (union(edit.updates.clone())?, union(edit.inserts.clone())?);
+        let (mut updates, mut inserts) = (
+            union(edit.updates.clone())?,
+            union(edit.inserts.clone())?.map(|plan| self.target.numbered(plan)).transpose()?,
+        );
         let mut touched = edit.deleted.clone();
         touched.add(&edit.updated);
         // Readers derive the feed from whole files that were added or removed, unless the commit has its own.
-        let needs_feed = self.target.metadata.configuration.is_on(keys::CHANGE_FEED) && touched.len() > 0;
+        let needs_feed = self.target.metadata.configuration.is_on(keys::CHANGE_FEED)
+            && (touched.len() > 0 || self.context.batch.is_some());
         let mut held = Vec::new();
         for plan in [&mut updates, &mut inserts].into_iter().flatten().filter(|_| needs_feed).collect_vec() {
             let names = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
@@ -86,7 +88,9 @@ impl Writer<'_> {
         let mut added = self.replace_rows(base, &touched, edit.updated.len(), updates.clone()).await?;
         let inserted = if let Some(plan) = &inserts { self.insert(plan).await? } else { Vec::new() };
         let inserted_rows = super::rows_in(&inserted);
+        self.target.count_out(self.context, transaction, inserted_rows)?;
         added.extend(inserted);
+        let written = super::rows_in(added.iter().filter(|add| add.deletion_vector.is_none()));
         if needs_feed {
             let files = self.feed(&edit, updates, inserts).await?;
             transaction.actions.extend(files.into_iter().map(|add| Action::ChangeFile(add.into())));
@@ -97,11 +101,26 @@ impl Writer<'_> {
         for &file in edit.dropped.iter().chain(touched.0.keys()) {
             transaction.actions.push(base.files.add_without_stats(file)?.removal(true));
         }
-        transaction.metrics.extend([
-            ("numAddedFiles", added.len() as u64),
-            ("numAddedBytes", added.iter().map(|add| add.size).sum()),
-            ("numRemovedFiles", (edit.dropped.len() + touched.0.len()) as u64),
-        ]);
+        let names = match transaction.operation {
+            "MERGE" => [
+                "numTargetFilesAdded",
+                "numTargetBytesAdded",
+                "numTargetFilesRemoved",
+                "numTargetRowsCopied",
+                "numOutputRows",
+            ],
+            _ => ["numAddedFiles", "numAddedBytes", "numRemovedFiles", "numCopiedRows", "numOutputRows"],
+        };
+        let (bytes, removed) =
+            (added.iter().map(|add| add.size).sum(), (edit.dropped.len() + touched.0.len()) as u64);
+        let copied = written.saturating_sub(inserted_rows + edit.updated.len());
+        transaction.metrics.extend(names.into_iter().zip([
+            added.len() as u64,
+            bytes,
+            removed,
+            copied,
+            written,
+        ]));
         transaction.actions.extend(added.into_iter().map(Action::Add));
         Ok(inserted_rows)
     }

@@ -102,3 +102,36 @@ pub(super) fn stored_expression(context: &Context, sql: &str, schema: &DFSchema)
     };
     plan().map_err(|error| error.context(format!("the table's rule `{sql}` cannot be upheld")))
 }
+
+/// The constraint or the generated column that depends on the column `name`, if one does.
+pub(crate) fn rule_using(context: &Context, target: &Target, name: &str) -> Result<Option<String>> {
+    let schema = DFSchema::try_from(target.layout.schema(context.zone())?)?;
+    let generated = target
+        .layout
+        .columns
+        .iter()
+        .filter_map(|it| Some((format!("the generated column {}", it.name), generation(it)?)));
+    let properties = target.metadata.configuration.iter();
+    let checks = properties.filter_map(|(key, sql)| {
+        Some((format!("the constraint {}", key.strip_prefix(keys::CONSTRAINT)?), sql))
+    });
+    for (rule, sql) in generated.chain(checks) {
+        if stored_expression(context, sql, &schema)?
+            .column_refs()
+            .iter()
+            .any(|column| column.name == name.to_lowercase())
+        {
+            return Ok(Some(rule));
+        }
+    }
+    Ok(None)
+}
+
+/// The table's columns in rows that are yet to be checked, so that any of them may be null.
+pub(super) fn unchecked_schema(context: &Context, layout: &weir_delta::Layout) -> Result<DFSchema> {
+    let schema = layout.schema(context.zone())?;
+    DFSchema::from_unqualified_fields(
+        schema.fields().iter().map(|it| it.as_ref().clone().with_nullable(true)).collect(),
+        Default::default(),
+    )
+}

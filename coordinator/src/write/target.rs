@@ -38,7 +38,7 @@ impl Target {
     pub(crate) fn of(name: &str, snapshot: &Arc<Snapshot>) -> Result<Self> {
         snapshot
             .protocol
-            .check_writable(&snapshot.metadata)
+            .check_writable()
             .map_err(|error| error.context(format!("cannot write to {name}")))?;
         Ok(Self {
             name: name.into(),
@@ -69,9 +69,11 @@ impl Target {
         }
         let before = base.as_ref().map(|base| base.protocol.clone()).unwrap_or_default();
         let protocol = before.serving(&mut metadata, !cluster_by.is_empty());
-        protocol.check_writable(&metadata)?;
+        protocol.check_writable()?;
         let layout = Arc::new(Layout::of(&metadata)?);
-        if !layout.partitions.iter().all_unique() || layout.data_columns().next().is_none() {
+        if !layout.partitions.iter().all_unique()
+            || (layout.data_columns().next().is_none() && !layout.columns.is_empty())
+        {
             return plan_err!(
                 "a table needs a column that it is not partitioned by, and no partition column twice"
             );
@@ -84,6 +86,14 @@ impl Target {
                 column.name,
                 column.kind
             );
+        }
+        if let Some(column) = layout
+            .partitions
+            .iter()
+            .map(|&at| &layout.columns[at])
+            .find(|it| super::Identity::of(it).is_some())
+        {
+            return plan_err!("a table cannot be partitioned by the identity column {}", column.name);
         }
         if !layout.partitions.is_empty() && !cluster_by.is_empty() {
             return plan_err!("a table cannot have both CLUSTER BY and PARTITIONED BY");
@@ -147,7 +157,7 @@ impl Target {
     /// The table as the statement found it.
     pub(crate) fn scan(&self, context: &Context) -> Result<DeltaTable> {
         match &self.base {
-            Some(base) => DeltaTable::new(&self.name, base, context.zone()),
+            Some(base) => DeltaTable::new(&self.name, &Arc::new(base.widened(&self.layout)), context.zone()),
             None => internal_err!("a table that is being created has no rows"),
         }
     }
@@ -222,6 +232,11 @@ impl Target {
     pub(crate) async fn commit(&self, context: &Arc<Context>, mut transaction: Transaction) -> Result<()> {
         transaction.reads.extend(context.reads_of(&self.location));
         if let (Some(batch), Some(base)) = (&context.batch, &self.base) {
+            if base.metadata != self.metadata {
+                return plan_err!(
+                    "a statement with several rows of parameters cannot change the table's definition"
+                );
+            }
             let staged = Arc::new(base.advanced(transaction.actions.clone())?);
             let mut batch = batch.lock();
             *batch = Some((
@@ -230,6 +245,7 @@ impl Target {
             ));
             return Ok(());
         }
+        transaction.actions.extend(context.stamp.lock().clone().map(Action::Stamp));
         if transaction.actions.is_empty() {
             return Ok(());
         }
@@ -239,7 +255,7 @@ impl Target {
             .filter_map(|it| if let Action::Add(add) = it { Some(add.clone()) } else { None });
         let written = written.collect_vec();
         let _shield = context.activity.shield.lock().await;
-        commit_now(transaction).await?;
+        commit_now(context, transaction).await?;
         let is_wanted = context
             .settings
             .flag(Setting::AutoCompact)
@@ -258,7 +274,15 @@ impl Target {
 }
 
 /// A conflict becomes an error, which makes the session run the statement again.
-pub(crate) async fn commit_now(transaction: Transaction) -> Result<u64> {
+pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) -> Result<u64> {
+    let notes = [
+        ("userName", context.session.user.name.as_str()),
+        ("userMetadata", context.settings.text(Setting::UserMetadata)),
+    ];
+    transaction
+        .notes
+        .extend(notes.into_iter().filter(|it| !it.1.is_empty()).map(|(name, text)| (name, text.into())));
+    transaction.metrics.insert("executionTimeMs", context.activity.elapsed().as_millis() as u64);
     match transaction.commit().await? {
         Outcome::Committed(version) => Ok(version),
         Outcome::Conflicted(conflict) => Err(external(conflict)),

@@ -12,6 +12,8 @@ use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF};
 use datafusion::physical_expr_common::datum::apply;
 
+use super::rows::Kind::Real;
+use super::rows::plain;
 use super::{Typing, arrays, function};
 
 const MAX_DIGITS: i32 = 38;
@@ -20,7 +22,18 @@ const MIN_SCALE: i32 = 6;
 
 pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
     let operators = [Operator::Plus, Operator::Minus, Operator::Multiply];
-    operators.into_iter().filter_map(checked).chain([divide(), whole_divide()]).collect()
+    let logarithm = |name, log: fn(f64) -> f64| {
+        plain(name, &[Real], 0, move |row| {
+            Ok(Some(row.real(0)).filter(|it| *it > 0.0 || it.is_nan()).map(log))
+        })
+    };
+    let mut all = vec![divide(), whole_divide(), checked_negation()];
+    all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
+    all.push(plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))));
+    all.extend(
+        operators.into_iter().flat_map(|operator| [checked(operator), wide_decimal(operator)]).flatten(),
+    );
+    all
 }
 
 /// `operator` on two integers of one type, with an error on overflow.
@@ -35,6 +48,61 @@ pub fn checked(operator: Operator) -> Option<Arc<ScalarUDF>> {
     let typing =
         |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
     Some(function(name, typing, move |call| apply(&call.args[0], &call.args[1], kernel)))
+}
+
+pub fn checked_negation() -> Arc<ScalarUDF> {
+    let typing = |given: &[DataType]| matches!(given, [_]).then(|| (given.to_vec(), given[0].clone()));
+    function("checked_negate", typing, |call| {
+        Ok(numeric::neg(&call.args[0].to_array(call.number_rows)?)?.into())
+    })
+}
+
+/// `operator` on two decimals whose exact result may have too many digits. It fits other types only if they do.
+pub fn wide_decimal(operator: Operator) -> Option<Arc<ScalarUDF>> {
+    let name = match operator {
+        Operator::Plus => "decimal_add",
+        Operator::Minus => "decimal_subtract",
+        Operator::Multiply => "decimal_multiply",
+        _ => return None,
+    };
+    let exact = move |given: &[DataType]| {
+        let [Decimal128(p1, s1), Decimal128(p2, s2)] = *given else { return None };
+        let [p1, s1, p2, s2] = [p1.into(), s1.into(), p2.into(), i32::from(s2)];
+        Some(if operator == Operator::Multiply {
+            (p1 - s1 + p2 - s2 + 1, s1 + s2)
+        } else {
+            ((p1 - s1).max(p2 - s2) + 1, s1.max(s2))
+        })
+    };
+    let typing = move |given: &[DataType]| {
+        let (whole, scale) = exact(given).filter(|(whole, scale)| whole + scale > MAX_DIGITS)?;
+        Some((
+            given.to_vec(),
+            Decimal128(MAX_DIGITS as u8, (MAX_DIGITS - whole).max(scale.min(MIN_SCALE)) as i8),
+        ))
+    };
+    Some(function(name, typing, move |call| {
+        let kernel = match operator {
+            Operator::Plus => numeric::add,
+            Operator::Minus => numeric::sub,
+            _ => numeric::mul,
+        };
+        let strictly = |values: &ArrayRef, kind: &DataType| {
+            cast_with_options(values, kind, &CastOptions { safe: false, ..Default::default() })
+        };
+        let compute = |left: &ColumnarValue, right: &ColumnarValue| {
+            apply(left, right, kernel)?.into_array(call.number_rows)
+        };
+        let wide = |side: &ColumnarValue| match side.data_type() {
+            Decimal128(digits, scale) => side.cast_to(&Decimal256(digits, scale), None),
+            _ => Ok(side.clone()),
+        };
+        let exact = compute(&call.args[0], &call.args[1])
+            .or_else(|_| compute(&wide(&call.args[0])?, &wide(&call.args[1])?))?;
+        let rounded = strictly(&exact, call.return_type())?;
+        rounded.as_primitive::<Decimal128Type>().validate_decimal_precision(MAX_DIGITS as u8)?;
+        Ok(rounded.into())
+    }))
 }
 
 /// `/`, which gives a decimal for decimals and a double for other numbers.

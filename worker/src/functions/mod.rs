@@ -3,23 +3,30 @@
 //! Where Spark has a function, its meaning replaces DataFusion's.
 
 mod arithmetic;
+mod cast;
 mod check;
+mod collections;
 mod dates;
+mod json;
+mod patterns;
+mod rows;
 mod strings;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-pub use arithmetic::{checked, divide, whole_divide};
+pub use arithmetic::{checked, checked_negation, divide, whole_divide, wide_decimal};
 use arrow::datatypes::DataType;
-pub use check::{ensure, narrow};
+pub use cast::{cast, differs_from_arrow, store};
+pub use check::ensure;
 use datafusion::common::{Result, plan_err};
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+pub use datafusion_spark::function::datetime::{date_add, date_sub};
 
 /// Spark's functions that are left to DataFusion, whose versions mean the same and which its
 /// optimizer and the file index can see through.
@@ -30,18 +37,22 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     all.extend(
         datafusion_spark::all_default_scalar_functions().into_iter().filter(|it| !KEPT.contains(&it.name())),
     );
-    all.extend(
-        arithmetic::all().into_iter().chain([ensure(), narrow()]).chain(dates::all()).chain(strings::all()),
-    );
+    all.extend([arithmetic::all(), collections::all(), dates::all(), json::all(), strings::all()].concat());
+    all.extend([ensure(), store(), cast(true), cast(false)]);
     all
 });
 
 /// Gives a session every function.
 pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
+    // DataFusion's `avg` also takes decimals.
+    let spark_aggregates =
+        datafusion_spark::all_default_aggregate_functions().into_iter().filter(|it| it.name() != "avg");
     builder
         .with_scalar_functions(SCALARS.clone())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
-        .with_aggregate_functions(SessionStateDefaults::default_aggregate_functions())
+        .with_aggregate_functions(
+            SessionStateDefaults::default_aggregate_functions().into_iter().chain(spark_aggregates).collect(),
+        )
         .with_window_functions(SessionStateDefaults::default_window_functions())
 }
 
@@ -57,17 +68,17 @@ type Typing = Option<(Vec<DataType>, DataType)>;
 struct Function {
     name: &'static str,
     signature: Signature,
-    typing: fn(&[DataType]) -> Typing,
+    typing: Box<dyn Fn(&[DataType]) -> Typing + Send + Sync>,
     body: Box<dyn Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync>,
 }
 
 fn function(
     name: &'static str,
-    typing: fn(&[DataType]) -> Typing,
+    typing: impl Fn(&[DataType]) -> Typing + Send + Sync + 'static,
     body: impl Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync + 'static,
 ) -> Arc<ScalarUDF> {
     let signature = Signature::user_defined(Volatility::Immutable);
-    Arc::new(Function { name, signature, typing, body: Box::new(body) }.into())
+    Arc::new(Function { name, signature, typing: Box::new(typing), body: Box::new(body) }.into())
 }
 
 impl Function {
@@ -122,4 +133,9 @@ impl Hash for Function {
 /// Each argument as an array with a value for every row.
 fn arrays(call: &ScalarFunctionArgs) -> Result<Vec<arrow::array::ArrayRef>> {
     call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect()
+}
+
+/// The time zone of the session that makes `call`.
+fn zone_of(call: &ScalarFunctionArgs) -> Result<arrow::array::timezone::Tz> {
+    Ok(call.config_options.execution.time_zone.as_deref().unwrap_or("UTC").parse()?)
 }

@@ -12,7 +12,7 @@ use weir_delta::{Column, Mapping, Nested, Type};
 /// The position of `column` among a file's `fields`.
 pub(super) fn locate(fields: &Fields, column: &Column, mapping: Mapping) -> Result<Option<usize>> {
     let id_of = |field: &FieldRef| field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse::<i64>().ok();
-    if mapping == Mapping::Id {
+    if mapping == Mapping::Id && column.id().is_some() {
         if fields.iter().all(|field| id_of(field).is_none()) {
             return exec_err!("the table maps columns by id, but the file has no field ids");
         }

@@ -37,6 +37,12 @@ impl<'a> OpenFile<'a> {
     pub(super) fn create(write: &'a Write, table: &Location, batch: &RecordBatch) -> Result<Self> {
         let (partition_values, folder) = partition_of(&write.layout, batch)?;
         let path = format!("{}{folder}part-{}.weir.parquet", write.folder, uuid::Uuid::new_v4());
+        if !table.contains(&table.resolve(&path)?) {
+            return datafusion::common::exec_err!(
+                "the folder {}{folder} is a link that leads outside the table",
+                write.folder
+            );
+        }
         let (store, key) = table.file(&path)?;
         let schema = Arc::new(Schema::new(write.layout.file_fields()?));
         let leaves = schema.flattened_fields().iter().filter(|field| !field.data_type().is_nested()).count();

@@ -64,8 +64,12 @@ impl<'a> Roller<'a> {
             let limit = (self.goal(&file) * 1.04).min(HIGH);
             // Rows differ in width, so each step takes a part of the room that is left.
             let room = (limit - file.most_bytes() as f64 / target).max(0.0) + 0.03;
-            let rows = ((room * target).min(self.memory_bytes as f64) / row_bytes / 3.0) as usize;
-            let rows = rows.clamp(1, batch.num_rows());
+            let step = (room * target).min(self.memory_bytes as f64) / 3.0;
+            let mut rows = ((step / row_bytes) as usize).clamp(1, batch.num_rows());
+            while rows > 1 && rows < batch.num_rows() && used_bytes(&batch.slice(0, rows)) as f64 > 1.5 * step
+            {
+                rows /= 2;
+            }
             file.write(&batch.slice(0, rows)).await?;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows_left = self.rows_left.map(|left| left.saturating_sub(rows as u64));

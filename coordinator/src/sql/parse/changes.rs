@@ -1,6 +1,6 @@
 //! The statements that change rows.
 
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -9,6 +9,7 @@ use crate::sql::statement::*;
 
 impl Reader<'_> {
     pub(super) fn insert(&mut self) -> Result<Statement> {
+        let evolves = self.words("with schema evolution");
         let mut replace = match self.one_of(&["into", "overwrite"]) {
             Some("into") => Replace::Nothing,
             Some(_) => Replace::Overwrite,
@@ -23,7 +24,15 @@ impl Reader<'_> {
             replace = Replace::Where(Box::new(self.expression()?));
         }
         let query = self.parser.parse_query()?;
-        Ok(Statement::Insert(Box::new(Insert { table, replace, partition, columns, by_name, query })))
+        Ok(Statement::Insert(Box::new(Insert {
+            table,
+            replace,
+            partition,
+            columns,
+            by_name,
+            evolves,
+            query,
+        })))
     }
 
     fn partition_clause(&mut self) -> Result<Vec<(String, Option<Expr>)>> {
@@ -34,11 +43,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn merge(&mut self) -> Result<Statement> {
-        if self.sees("with schema evolution") {
-            return not_impl_err!("MERGE WITH SCHEMA EVOLUTION; add the columns with ALTER TABLE first");
-        }
+        let evolves = self.words("with schema evolution");
         self.words("into");
-        let mut change = self.target("MERGE")?;
+        let mut change = Change { evolves, ..self.target("MERGE")? };
         self.require("using")?;
         let source = self.parser.parse_table_factor()?;
         self.require("on")?;
@@ -130,6 +137,7 @@ impl Reader<'_> {
             operation,
             table,
             alias: Ident::with_quote('`', alias.to_lowercase()),
+            evolves: false,
             source: None,
             matched: Vec::new(),
             not_matched: Vec::new(),

@@ -1,9 +1,12 @@
 //! Parses a statement with `sqlparser`'s tokens and its parsers for queries and expressions.
 
+mod alterations;
 mod changes;
 mod definitions;
+mod loads;
+mod upkeep;
 
-use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -96,6 +99,12 @@ impl Reader<'_> {
             "truncate" => self.truncate()?,
             "optimize" => self.optimize()?,
             "vacuum" => self.vacuum()?,
+            "reorg" => self.reorg()?,
+            "restore" => self.restore()?,
+            "convert" => self.convert()?,
+            "copy" => self.copy_into()?,
+            "comment" => self.comment()?,
+            "refresh" | "analyze" | "cache" | "uncache" => self.inert()?,
             "begin" | "start" | "commit" | "rollback" => {
                 return not_impl_err!("transactions of several statements; each statement commits by itself");
             }
@@ -127,6 +136,10 @@ impl Reader<'_> {
 
     fn use_schema(&mut self) -> Result<Statement> {
         if self.parser.peek_nth_token_ref(1).token != Token::EOF {
+            if self.words("catalog") {
+                self.require(crate::catalog::CATALOG)?;
+                return Ok(Statement::Use(crate::catalog::DEFAULT_SCHEMA.into()));
+            }
             self.one_of(&["schema", "database"]);
         }
         Ok(Statement::Use(self.schema_name()?))
@@ -169,35 +182,6 @@ impl Reader<'_> {
             Some(_) => Description::Extended,
         };
         Ok(Statement::Describe { table, kind })
-    }
-
-    fn optimize(&mut self) -> Result<Statement> {
-        let table = self.table_name()?;
-        let full = self.words("full");
-        let predicate = self.after("where", Self::expression)?;
-        let zorder_by = self.after("zorder by", |reader| match reader.optional_list(Self::path)? {
-            none if none.is_empty() => reader.separated(Self::path),
-            columns => Ok(columns),
-        })?;
-        Ok(Statement::Optimize(Box::new(Optimize {
-            table,
-            full,
-            predicate,
-            zorder_by: zorder_by.unwrap_or_default(),
-        })))
-    }
-
-    fn vacuum(&mut self) -> Result<Statement> {
-        let table = self.table_name()?;
-        self.words("full");
-        let hours = self.after("retain", |reader| {
-            let hours = reader.value()?;
-            reader.one_of(&["hours", "hour"]).map_or_else(|| reader.expected("HOURS"), Ok)?;
-            let number = hours.parse().ok().filter(|hours| (0.0..1e9).contains(hours));
-            number
-                .ok_or_else(|| plan_datafusion_err!("RETAIN takes a number of hours from 0 up, not {hours}"))
-        })?;
-        Ok(Statement::Vacuum { table, hours, dry_run: self.words("dry run") })
     }
 
     // What follows are the pieces that statements are made of.

@@ -17,7 +17,9 @@ use super::template;
 use crate::answer::Reply;
 use crate::context::Context;
 use crate::plan::DeltaTable;
+use crate::settings::Setting;
 use crate::sql::{Binder, Change, Clause, Effect};
+use crate::write::storable_columns;
 use crate::write::{Edit, Held, Target, Writer, rules_of};
 
 const TARGET: &str = "__weir_target";
@@ -52,13 +54,15 @@ pub(super) async fn change(context: &Arc<Context>, binder: Binder<'_>, statement
         target.check_removable()?;
     }
     let writer = Writer::new(context, &target, rules_of(context, &target)?)?;
-    let mut changer = Changer { context, binder, statement, target: &target, source: None };
-    let Some((source, on)) = &statement.source else { return changer.run(&base, &writer).await };
-
+    let Some((source, on)) = &statement.source else {
+        return Changer { context, binder, statement, target: &target, source: None }
+            .run(&base, &writer)
+            .await;
+    };
     context.announce("reading the source".into());
     let query =
         template::select(Vec::new(), TableWithJoins { relation: source.clone(), joins: Vec::new() }, None)?;
-    let rows = writer.hold(changer.binder.clone().query(query).await?).await?;
+    let rows = writer.hold(binder.clone().query(query).await?).await?;
     let alias = match source {
         TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
             Some(&alias.name)
@@ -66,12 +70,32 @@ pub(super) async fn change(context: &Arc<Context>, binder: Binder<'_>, statement
         TableFactor::Table { name, .. } => name.0.last().and_then(|part| part.as_ident()),
         _ => None,
     };
-    changer.binder = changer.binder.with(SOURCE, rows.relation.clone());
-    changer.source =
-        Some(Source { rows: &rows, alias: alias.cloned().unwrap_or(template::name(SOURCE)), on });
-    let reply = changer.run(&base, &writer).await;
+    let source = Some(Source { rows: &rows, alias: alias.cloned().unwrap_or(template::name(SOURCE)), on });
+    let merge = async {
+        let mut target = target.clone();
+        if statement.evolves || context.settings.is_on(Setting::AutoMerge) {
+            let mut columns = storable_columns(context, &rows.relation.scan()?, &target.layout)?;
+            columns.retain(|column| assigns(statement, column));
+            target.evolve(columns)?;
+        }
+        let writer = Writer::new(context, &target, rules_of(context, &target)?)?;
+        let binder = binder.with(SOURCE, rows.relation.clone());
+        Changer { context, binder, statement, target: &target, source }.run(&base, &writer).await
+    };
+    let reply = merge.await;
     writer.release(&rows).await;
     reply
+}
+
+/// Whether a clause that has a source row gives a value to a column of this name.
+fn assigns(statement: &Change, column: &weir_delta::Column) -> bool {
+    statement.matched.iter().chain(&statement.not_matched).any(|clause| match &clause.effect {
+        Effect::Star => true,
+        Effect::Set(given) => {
+            given.iter().any(|(path, _)| path.iter().take(2).any(|name| column.is_named(name)))
+        }
+        Effect::Delete => false,
+    })
 }
 
 impl Changer<'_> {
@@ -207,8 +231,12 @@ impl Changer<'_> {
 
 /// A `MERGE` tests its conditions more than once, and must get the same answers.
 fn decides_by_chance(plan: &datafusion::logical_expr::LogicalPlan) -> bool {
-    plan.expressions().iter().any(|expr| expr.is_volatile())
-        || plan.inputs().into_iter().any(decides_by_chance)
+    let mut found = false;
+    let look = plan.apply_with_subqueries(|node| {
+        found |= node.expressions().iter().any(|expr| expr.is_volatile());
+        Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
+    });
+    found || look.is_err()
 }
 
 fn conditions(clauses: &[Clause]) -> Vec<Option<ast::Expr>> {

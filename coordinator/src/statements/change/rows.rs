@@ -10,8 +10,10 @@ use weir_worker::{FILE, ROW};
 
 use super::{Changer, Side, conditions, template};
 use crate::plan::DeltaTable;
+use crate::settings::Setting;
 use crate::sql::{Clause, Effect};
 use crate::write::assign;
+use crate::write::{Identity, is_derived};
 
 impl Changer<'_> {
     /// The new rows of clause number `at`. For an update, `table` has just the rows that the clause
@@ -44,6 +46,9 @@ impl Changer<'_> {
                 .map(|(path, value)| (&path.fields[..], value))
                 .collect_vec();
             let old = columns.next();
+            if is_update && !own.is_empty() && Identity::of(column).is_some() {
+                return plan_err!("the identity column {} cannot be updated", column.name);
+            }
             let is_derived = own.is_empty() && column.note("delta.generationExpression").is_some();
             values.push(with_fields(column, old, &own)?.filter(|_| !is_derived));
         }
@@ -78,7 +83,13 @@ impl Changer<'_> {
                     .any(|name| column.is_named(name))
                 {
                     true => Some(Ok((at.into(), template::column(&source.alias, &column.name)))),
-                    false if column.note("delta.generationExpression").is_some() => None,
+                    false
+                        if is_derived(column)
+                            || self.statement.evolves
+                            || self.context.settings.is_on(Setting::AutoMerge) =>
+                    {
+                        None
+                    }
                     false => Some(plan_err!("* needs the column {} in the source too", column.name)),
                 };
                 layout.columns.iter().enumerate().filter_map(from_source).collect()

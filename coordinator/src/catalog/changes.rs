@@ -1,0 +1,113 @@
+//! `table_changes`: a table's change data feed.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use weir_delta::{Add, Changed, Column, Layout, Snapshot, changes, history};
+use weir_proto::file_part::Rows;
+
+use super::{Entry, Relation};
+use crate::context::Context;
+use crate::plan::{DeltaTable, Pick};
+use crate::sql::{Bound, parse_table_name};
+
+const ADDED: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
+
+pub(super) async fn table_changes(
+    context: &Context,
+    arguments: &[(Option<String>, ScalarValue)],
+    schema: &str,
+) -> Result<Relation> {
+    let (name, start, end) = match arguments {
+        [(_, name), (_, start), rest @ ..] if rest.len() < 2 => {
+            (name.to_string(), start, rest.first().map(|it| &it.1))
+        }
+        _ => {
+            return plan_err!(
+                "table_changes takes a table's name, a first version or time, and perhaps a last"
+            );
+        }
+    };
+    let Entry::Table { snapshot, .. } = context.entry(&parse_table_name(&name)?, schema).await? else {
+        return plan_err!("{name} is a view, which has no changes");
+    };
+    let first = version_of(context, &snapshot, start, true).await?;
+    let last = match end {
+        Some(end) => version_of(context, &snapshot, end, false).await?,
+        None => snapshot.version,
+    };
+    if first > last.min(snapshot.version) {
+        return plan_err!(
+            "there are no changes from version {first} to {last}: the newest version is {}",
+            snapshot.version
+        );
+    }
+    let allow = |add: &Add| context.coordinator.access.check_file(&snapshot.location, add);
+    let all = changes(&snapshot, first..=last.min(snapshot.version), &allow).await?;
+    let (whole, labelled) = all.into_iter().partition(|it| it.kind.is_some());
+    let [whole, labelled] = [(whole, &ADDED[..]), (labelled, &ADDED[1..])]
+        .map(|(files, constants)| scan(context, &name, &snapshot, files, constants));
+    let names =
+        snapshot.layout.columns.iter().map(|it| it.name.as_str()).chain(ADDED).map(Into::into).collect();
+    Relation::of_plan(Bound { plan: LogicalPlanBuilder::from(whole?).union(labelled?)?.build()?, names })
+}
+
+/// A time stands for the first commit from then on if `is_start`, and else for the last until then.
+async fn version_of(
+    context: &Context,
+    latest: &Snapshot,
+    value: &ScalarValue,
+    is_start: bool,
+) -> Result<u64> {
+    let moment = DataType::Timestamp(TimeUnit::Microsecond, Some(context.zone().into()));
+    let micros =
+        match value.cast_to(if value.data_type().is_integer() { &DataType::UInt64 } else { &moment })? {
+            ScalarValue::UInt64(Some(version)) => return Ok(version),
+            ScalarValue::TimestampMicrosecond(Some(micros), _) => micros,
+            _ => return plan_err!("table_changes cannot take NULL"),
+        };
+    let (commits, millis) = (history(latest, usize::MAX).await?, micros.div_euclid(1000));
+    match if is_start {
+        commits.iter().rfind(|it| it.timestamp >= millis)
+    } else {
+        commits.iter().find(|it| it.timestamp <= millis)
+    } {
+        Some(commit) => Ok(commit.version),
+        None => {
+            plan_err!("the table has no commit at or {} that time", if is_start { "after" } else { "before" })
+        }
+    }
+}
+
+/// Reads `files` as a table with the feed's columns, of which `constants` are partition columns.
+fn scan(
+    context: &Context,
+    name: &str,
+    table: &Snapshot,
+    files: Vec<Changed>,
+    constants: &[&str],
+) -> Result<LogicalPlan> {
+    let mut layout = Layout::clone(&table.layout);
+    let kinds =
+        [DataType::Utf8, DataType::Int64, DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))];
+    for (name, kind) in ADDED.into_iter().zip(kinds) {
+        layout.partitions.extend(constants.contains(&name).then_some(layout.columns.len()));
+        layout.columns.push(Column::new(name, &kind)?);
+    }
+    let (mut adds, mut picks) = (Vec::new(), Vec::new());
+    for Changed { mut file, kind, rows, version, timestamp } in files {
+        let time = chrono::DateTime::from_timestamp_millis(timestamp).map(|it| it.to_rfc3339());
+        file.partition_values.extend(ADDED.map(String::from).into_iter().zip([
+            kind.map(Into::into),
+            Some(version.to_string()),
+            time,
+        ]));
+        let rows = rows.map(|rows| Pick::encode(&rows).map(Rows::Only)).transpose()?;
+        picks.push(Pick { file: adds.len(), bin: 0, rows });
+        adds.push(file);
+    }
+    let snapshot = Arc::new(Snapshot::unlogged(&table.location, &Arc::new(layout), &adds)?);
+    Ok(Relation::from(DeltaTable::new(name, &snapshot, context.zone())?.picking(picks)).scan()?.plan)
+}

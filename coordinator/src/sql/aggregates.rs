@@ -1,0 +1,59 @@
+//! Aggregates that are computed in a wider type than they return: DataFusion's sum of `BIGINT`s wraps around,
+//! and its average of decimals is cut off where Spark's is rounded.
+
+use arrow::datatypes::DataType::{self, Decimal128, Int64};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
+
+/// Marks an argument that has been widened.
+const WIDENED: &str = "__weir_widened";
+
+pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let (LogicalPlan::Aggregate(_) | LogicalPlan::Window(_), [input]) = (&plan, &plan.inputs()[..]) else {
+        return Ok(plan);
+    };
+    let (input, before, names) = (input.schema().clone(), plan.schema().clone(), NamePreserver::new(&plan));
+    let widened = plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_down(|expr| widen_call(expr, &input))?.update_data(|expr| name.restore(expr)))
+    })?;
+    if !widened.transformed {
+        return Ok(widened.data);
+    }
+    let plan = widened.data.recompute_schema()?;
+    let narrow =
+        |(column, old): (datafusion::common::Column, &arrow::datatypes::FieldRef)| match col(column.clone())
+            .cast_to(
+            old.data_type(),
+            plan.schema(),
+        )? {
+            same @ Expr::Column(_) => Ok(same),
+            other => Ok(other.alias_qualified(column.relation, column.name)),
+        };
+    let columns =
+        plan.schema().columns().into_iter().zip(before.fields()).map(narrow).collect::<Result<Vec<_>>>()?;
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
+}
+
+fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let (name, arguments) = match &mut expr {
+        Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
+        Expr::WindowFunction(call) => (call.fun.name(), &mut call.params.args),
+        _ => return Ok(Transformed::no(expr)),
+    };
+    let [argument] = &mut arguments[..] else { return Ok(Transformed::no(expr)) };
+    let wider: DataType = match (name, argument.get_type(schema)?, &*argument) {
+        (_, _, Expr::Alias(it)) if it.name == WIDENED => return Ok(Transformed::no(expr)),
+        // It takes billions of the largest `INT`s to overflow.
+        ("sum", Int64, Expr::Cast(it)) if it.expr.get_type(schema)?.primitive_width() <= Some(4) => {
+            return Ok(Transformed::no(expr));
+        }
+        ("sum", Int64, _) => Decimal128(20, 0),
+        ("avg", Decimal128(digits @ ..28, scale), _) => Decimal128(digits + 1, scale + 1),
+        _ => return Ok(Transformed::no(expr)),
+    };
+    *argument = cast(std::mem::take(argument), wider).alias(WIDENED);
+    Ok(Transformed::yes(expr))
+}

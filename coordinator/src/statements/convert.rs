@@ -1,0 +1,127 @@
+//! `CONVERT TO DELTA`: a log for a folder of Parquet files, which stay as they are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::{Result, plan_err};
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use object_store::ObjectMeta;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use weir_delta::{
+    Action, Add, Column, Layout, Location, Logs, Metadata, Type, partition_values, read_footer,
+};
+
+use crate::answer::Reply;
+use crate::context::Context;
+use crate::sql::TableName;
+use crate::write::{Target, commit_now, merge_columns};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'/').remove(b'=');
+
+pub(super) async fn convert(
+    context: &Arc<Context>,
+    name: &TableName,
+    partitioned_by: &[Column],
+    has_statistics: bool,
+) -> Result<Reply> {
+    let location = match name {
+        TableName::Path(path) => context.location(path)?,
+        TableName::Named { schema, name } => {
+            context.coordinator.catalog.home(schema.as_ref().unwrap_or(&context.schema)).await?.child(name)?
+        }
+    };
+    context.coordinator.access.check_table(&location)?;
+    if Logs::exists(&location).await? {
+        return Ok(Reply::none());
+    }
+    let (_, files) = crate::load::list(context, location.url().as_str()).await?;
+    let mut adds: Vec<Add> =
+        files.iter().map(|file| add_of(&location, file, partitioned_by)).try_collect()?;
+    if adds.is_empty() {
+        return plan_err!("there is no Parquet file at {location}");
+    }
+    // Footers are read once for the columns and once for the statistics, since all of them may not fit in memory.
+    let footers = |adds: Vec<Add>| {
+        let read = |add: Add| async { read_footer(&location, &add).await.map(|footer| (add, footer)) };
+        stream::iter(adds).map(read).buffered(super::CONCURRENT_READS)
+    };
+    let (mut columns, mut each) = (Vec::new(), footers(adds.clone()));
+    while let Some((add, footer)) = each.try_next().await? {
+        let mut own = footer.columns()?;
+        own.retain(|column| !partitioned_by.iter().any(|it| it.is_named(&column.name)));
+        merge_columns(&mut columns, own.clone());
+        if let Some((column, other)) = clash(&own, &columns) {
+            return plan_err!(
+                "the column {} is of type {} in {}, but {other} in another file",
+                column.name,
+                column.kind,
+                add.path
+            );
+        }
+    }
+    let mut metadata = Metadata {
+        partition_columns: partitioned_by.iter().map(|it| it.name.clone()).collect(),
+        ..Metadata::default()
+    };
+    Layout::store([&columns, partitioned_by].concat(), &mut metadata)?;
+    let target = Target::define(&name.to_string(), &location, None, metadata, &[])?;
+    adds.iter().try_for_each(|add| partition_values(&target.layout, add).map(drop))?;
+    if has_statistics {
+        let columns = target.metadata.configuration.stats_columns(&target.layout);
+        let described = footers(adds).map(|read| {
+            read.and_then(|(add, footer)| {
+                Ok(Add { stats: Some(footer.statistics(&target.layout, &columns)?), ..add })
+            })
+        });
+        adds = described.try_collect().await?;
+    }
+    let mut transaction = target.transaction("CONVERT")?;
+    transaction.metrics.insert("numConvertedFiles", adds.len() as u64);
+    transaction.actions.extend(adds.into_iter().map(Action::Add));
+    commit_now(context, transaction).await.map(|_| Reply::none())
+}
+
+fn add_of(table: &Location, file: &ObjectMeta, partitioned_by: &[Column]) -> Result<Add> {
+    let relative = file
+        .location
+        .prefix_match(table.root())
+        .into_iter()
+        .flatten()
+        .map(|part| part.as_ref().to_owned())
+        .collect_vec();
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let given = relative.iter().rev().skip(1).rev().filter_map(|part| part.split_once('=')).collect_vec();
+    if given.len() != partitioned_by.len()
+        || !given.iter().zip(partitioned_by).all(|((name, _), column)| column.is_named(&decoded(name)))
+    {
+        let names = given.iter().map(|it| it.0).join(", ");
+        return plan_err!(
+            "{} lies in the partition columns ({names}); PARTITIONED BY must give just these, with their types",
+            relative.join("/")
+        );
+    }
+    let value = |text: &str| (text != "__HIVE_DEFAULT_PARTITION__").then(|| decoded(text));
+    let partition_values: BTreeMap<_, _> = partitioned_by
+        .iter()
+        .zip(given)
+        .map(|(column, (_, text))| (column.name.clone(), value(text)))
+        .collect();
+    Ok(Add {
+        path: utf8_percent_encode(&relative.join("/"), ESCAPED).to_string(),
+        partition_values,
+        size: file.size,
+        modification_time: file.last_modified.timestamp_millis(),
+        data_change: true,
+        ..Add::default()
+    })
+}
+
+/// A column or a field of `own` that has another type in `merged`, and that type.
+fn clash<'a>(own: &'a [Column], merged: &'a [Column]) -> Option<(&'a Column, &'a Type)> {
+    own.iter().find_map(|column| match &merged.iter().find(|it| it.is_named(&column.name))?.kind {
+        other if *other == column.kind => None,
+        other if other.fields().is_empty() || column.kind.fields().is_empty() => Some((column, other)),
+        other => clash(column.kind.fields(), other.fields()),
+    })
+}

@@ -1,0 +1,111 @@
+//! `RESTORE`: a new version with the files and the definition of an old one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast::Expr;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use object_store::ObjectStoreExt;
+use serde_json::json;
+use weir_delta::{Action, Add, Layout, Snapshot, Test};
+
+use crate::answer::Reply;
+use crate::context::Context;
+use crate::sql::{Binder, TableName};
+use crate::write::{Identity, Target, commit_now};
+
+/// The columns of the result, and the same figures' names in the log.
+const FIGURES: [(&str, &str); 6] = [
+    ("table_size_after_restore", "tableSizeAfterRestore"),
+    ("num_of_files_after_restore", "numOfFilesAfterRestore"),
+    ("num_removed_files", "numRemovedFiles"),
+    ("num_restored_files", "numRestoredFiles"),
+    ("removed_files_size", "removedFilesSize"),
+    ("restored_files_size", "restoredFilesSize"),
+];
+
+pub(super) async fn restore(
+    context: &Arc<Context>,
+    binder: Binder<'_>,
+    name: &TableName,
+    (key, value): &(String, Box<Expr>),
+) -> Result<Reply> {
+    let (now, latest) = Target::open(context, name).await?;
+    now.check_removable()?;
+    let old = binder.travel(key, *value.clone())?.from(&latest).await?;
+    let (removed, restored) = (only_in(&latest, &old)?, only_in(&old, &latest)?);
+    stream::iter(restored.clone())
+        .map(|add| check_present(context, &old, add))
+        .buffered(super::CONCURRENT_READS)
+        .try_collect::<()>()
+        .await?;
+
+    let (mut metadata, mut columns) = (old.metadata.clone(), old.layout.columns.clone());
+    super::create::keep_lasting(&latest.metadata, &mut metadata);
+    for column in &mut columns {
+        let is_same = |later: &&weir_delta::Column| {
+            later.physical_name(latest.layout.mapping) == column.physical_name(old.layout.mapping)
+        };
+        if let Some(later) = latest.layout.columns.iter().find(is_same) {
+            Identity::keep_mark(column, later);
+        }
+    }
+    if columns != old.layout.columns {
+        Layout::store(columns, &mut metadata)?;
+    }
+    let target = Target::define(
+        &now.name,
+        &now.location,
+        Some(latest),
+        metadata,
+        &Target::of(&now.name, &old)?.cluster_by(),
+    )?;
+    let bytes = |files: &[Add]| files.iter().map(|add| add.size).sum();
+    let figures = [
+        old.files.bytes(),
+        old.files.len() as u64,
+        removed.len() as u64,
+        restored.len() as u64,
+        bytes(&removed),
+        bytes(&restored),
+    ];
+    let mut transaction = target.transaction("RESTORE")?;
+    transaction.parameters.insert("version", old.version.to_string());
+    transaction.metrics.extend(FIGURES.map(|it| it.1).into_iter().zip(figures));
+    transaction.reads.push(Test::ALWAYS);
+    transaction.actions.extend(removed.iter().map(|add| add.removal(true)));
+    transaction.actions.extend(restored.into_iter().map(|add| Action::Add(Add { data_change: true, ..add })));
+    let _shield = context.activity.shield.lock().await;
+    commit_now(context, transaction).await?;
+    Reply::table(&FIGURES.map(|it| (it.0, DataType::Int64)), [json!(figures)])
+}
+
+/// The files of `these` that `others` lacks, or has with other rows deleted.
+fn only_in(these: &Snapshot, others: &Snapshot) -> Result<Vec<Add>> {
+    let known = (0..others.files.len())
+        .map(|file| others.files.add_without_stats(file).map(|add| (add.path, add.deletion_vector)));
+    let known: HashSet<_> = known.try_collect()?;
+    let is_new = |add: &Add| !known.contains(&(add.path.clone(), add.deletion_vector.clone()));
+    (0..these.files.len()).map(|file| these.files.add(file)).filter_ok(is_new).collect()
+}
+
+async fn check_present(context: &Context, old: &Snapshot, add: Add) -> Result<()> {
+    context.coordinator.access.check_file(&old.location, &add)?;
+    let vector = add.deletion_vector.as_ref().map(|vector| vector.url(&old.location)).transpose()?.flatten();
+    for file in [add.path].into_iter().chain(vector.map(String::from)) {
+        let (store, path) = old.location.file(&file)?;
+        match store.head(&path).await {
+            Err(object_store::Error::NotFound { .. }) => {
+                return plan_err!(
+                    "version {} cannot be restored: its file {file} is missing, as after VACUUM",
+                    old.version
+                );
+            }
+            other => other?,
+        };
+    }
+    Ok(())
+}
