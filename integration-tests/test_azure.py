@@ -1,0 +1,65 @@
+"""A warehouse on Azurite, Azure's emulator. Runs only with `azurite-blob` (npm: azurite) on the path."""
+
+import base64
+import secrets
+import shutil
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyarrow import fs
+
+from probes import eventually
+from servers import deploy, empty_deployment, query
+
+ACCOUNT = "weirtest"
+WAREHOUSE = f"abfss://lake@{ACCOUNT}.dfs.core.windows.net/warehouse"
+
+pytestmark = pytest.mark.skipif(not shutil.which("azurite-blob"), reason="azurite-blob is not installed")
+
+
+@pytest.fixture
+def azure(monkeypatch):
+    """Variables for Weir and options for delta-rs. Their endpoint overrides the host in a URL."""
+    key = base64.b64encode(secrets.token_bytes(32)).decode()
+    with empty_deployment() as store:
+        host, port = store.address.split(":")
+        store.environment["AZURITE_ACCOUNTS"] = f"{ACCOUNT}:{key}"
+        flags = ["--inMemoryPersistence", "--skipApiVersionCheck", "--disableTelemetry", "--silent"]
+        store.start("azurite", "azurite-blob", "--blobHost", host, "--blobPort", port, *flags)
+        eventually(lambda: "listens" in store.log("azurite"), "Azurite to start")
+        place = {"blob_storage_authority": store.address, "dfs_storage_authority": store.address}
+        schemes = {"blob_storage_scheme": "http", "dfs_storage_scheme": "http"}
+        fs.AzureFileSystem(ACCOUNT, account_key=key, **place, **schemes).create_dir("lake")
+        # Told of the emulator, `object_store` avoids a kind of listing that Azurite lacks.
+        monkeypatch.setenv("AZURITE_BLOB_STORAGE_URL", f"http://{store.address}")
+        yield {
+            "AZURE_STORAGE_ACCOUNT_KEY": key,
+            "AZURE_STORAGE_ENDPOINT": f"http://{store.address}/{ACCOUNT}",
+            "AZURE_STORAGE_USE_EMULATOR": "true",
+            "AZURE_ALLOW_HTTP": "true",
+        }
+
+
+def test_a_table_of_delta_rs_is_changed_compacted_vacuumed_and_dropped(binary, azure):
+    for key in range(3):
+        rows = pa.table({"k": [key, key + 10], "p": ["a b"] * 2})
+        write_deltalake(f"{WAREHOUSE}/t", rows, mode="append", partition_by=["p"], storage_options=azure)
+    with deploy(binary, WAREHOUSE, workers=2, environment=azure) as weir, weir.connect() as connection:
+        script = """
+            ALTER TABLE t SET TBLPROPERTIES (delta.enableDeletionVectors = true);
+            ALTER TABLE t SET TBLPROPERTIES (delta.checkpointInterval = 2);
+            CREATE SCHEMA other;
+            CREATE TABLE other.changes AS SELECT id AS k, 'new' AS p FROM range(2, 4);
+            MERGE INTO t USING other.changes s ON t.k = s.k
+                WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *;
+            OPTIMIZE t;
+            SET weir.retentionDurationCheck.enabled = false;
+            VACUUM t RETAIN 0 HOURS;
+            SELECT k FROM t ORDER BY k
+        """
+        keys = [0, 1, 3, 10, 11, 12]
+        assert query(connection, script)["k"].to_pylist() == keys
+        theirs = DeltaTable(f"{WAREHOUSE}/t", storage_options=azure).to_pyarrow_table(engine="datafusion")
+        assert sorted(theirs["k"].to_pylist()) == keys
+        assert not query(connection, "DROP SCHEMA other CASCADE; DROP TABLE t; SHOW TABLES")
