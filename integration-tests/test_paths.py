@@ -205,7 +205,7 @@ def test_a_name_or_a_partition_value_leads_nowhere_else(site):
         f"DROP TABLE `{up}/table`",
         f"COPY (SELECT 1) TO '{site.forbidden}/new.csv'",
     ]:
-        with pytest.raises(dbapi.Error, match="INVALID_ARGUMENT|NOT_IMPLEMENTED"):
+        with pytest.raises(dbapi.Error, match=r"INVALID_ARGUMENT|NOT_IMPLEMENTED"):
             site.db.query(sql)
     site.db.query(f"CREATE TABLE climber PARTITIONED BY (p) AS SELECT 1 AS n, '/../../{up}' AS p")
     assert site.db.value("SELECT p FROM climber") == f"/../../{up}"
