@@ -35,7 +35,7 @@ pub use log::Logs;
 pub use properties::{Properties, keys};
 pub use schema::{Column, ColumnPath, Layout, Mapping, Nested, Type};
 pub use size::{GIB, MIB, Sizes, adaptive_target, format_size, parse_size};
-pub use skipping::{Bounds, Ranges, Term, Test, keeps_order};
+pub use skipping::{Bounds, Ranges, Term, Test, keeps_order, ranks};
 pub use snapshot::Snapshot;
 pub use statistics::file_statistics;
 pub use vacuum::{delete_files, unreferenced_files};

@@ -314,3 +314,12 @@ fn is_true(predicate: &Expr, schema: &Schema, ranges: &dyn Ranges) -> Option<Boo
     let values = values.as_boolean_opt()?;
     Some(values.nulls().map_or_else(|| values.values().clone(), |valid| values.values() & valid.inner()))
 }
+
+/// The rank of each of some bounds. Nulls come first.
+pub fn ranks(values: &dyn Array, descending: bool) -> Result<Vec<u32>, arrow::error::ArrowError> {
+    let kind = if values.data_type().is_string() { &DataType::LargeUtf8 } else { values.data_type() };
+    arrow::compute::rank(
+        &cast(values, kind)?,
+        Some(arrow::compute::SortOptions { descending, nulls_first: true }),
+    )
+}

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryLimit};
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
@@ -13,14 +13,20 @@ use prometheus_client::registry::Registry;
 use url::Url;
 use weir_delta::Location;
 
+const SPILL_FILES_AT_ONCE: usize = 16;
+
 /// The part of this process's memory that keeps Parquet footers.
 pub(crate) static FOOTER_CACHE_BYTES: OnceLock<u64> = OnceLock::new();
 
 /// Shares `memory_bytes` between the footer cache and a pool. Spill files go to the temporary folder.
 pub fn runtime(memory_bytes: u64) -> Result<Arc<RuntimeEnv>> {
     let footers = *FOOTER_CACHE_BYTES.get_or_init(|| memory_bytes / 16);
-    let pool = Arc::new(GreedyMemoryPool::new(memory_bytes.saturating_sub(footers) as usize));
-    RuntimeEnvBuilder::new().with_memory_pool(pool).with_object_store_registry(Arc::new(Stores)).build_arc()
+    let pool = Arc::new(crate::pool::Pool::new(memory_bytes.saturating_sub(footers) as usize));
+    RuntimeEnvBuilder::new()
+        .with_memory_pool(pool)
+        .with_max_spill_merge_fan_in(SPILL_FILES_AT_ONCE)
+        .with_object_store_registry(Arc::new(Stores))
+        .build_arc()
 }
 
 /// A registry with the pool's figures of this moment.
@@ -60,5 +66,7 @@ pub fn session_config(mut config: SessionConfig, zone: &str) -> SessionConfig {
     let execution = &mut config.options_mut().execution;
     execution.time_zone = Some(zone.into());
     execution.enable_ansi_mode = true;
+    // The pool never refuses a merge, so nothing need be set aside for one.
+    execution.sort_spill_reservation_bytes = 0;
     config
 }

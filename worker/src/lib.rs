@@ -7,6 +7,7 @@ mod collect;
 mod environment;
 pub mod functions;
 mod link;
+mod pool;
 mod scan;
 mod service;
 mod step;

@@ -1,5 +1,8 @@
 //! Advice from recent joins: a key without statistics, and a key that the table is not clustered by.
 
+use std::cell::LazyCell;
+use std::collections::HashSet;
+
 use datafusion::common::Result;
 use indicatif::HumanBytes;
 use itertools::Itertools;
@@ -46,11 +49,13 @@ impl Subject<'_> {
     /// Newest first. A scan that saw quite other files than the table has now says nothing about them.
     fn recent_uses(&self) -> Vec<Use> {
         let (context, snapshot, mut uses) = (self.context, self.snapshot, Vec::new());
+        let paths = LazyCell::new(|| {
+            (0..snapshot.files.len()).map(|file| snapshot.files.path(file)).collect::<HashSet<_>>()
+        });
         let is_current = |scan: &&ScanSummary| {
-            let files = snapshot.files.len() as u64;
             scan.location == *snapshot.location.url()
-                && scan.version <= snapshot.version
-                && scan.files_total.abs_diff(files) * 2 <= files
+                && !scan.keys.is_empty()
+                && scan.witness.as_ref().is_some_and(|path| paths.contains(path.as_str()))
         };
         for activity in context.coordinator.activities.seen_by(&context.session.user) {
             for scan in activity.facts.lock().scans.iter().filter(is_current) {

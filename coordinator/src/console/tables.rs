@@ -1,7 +1,7 @@
 //! The list of tables, and the files and the advice of one.
 
 use arrow::array::Array;
-use arrow::compute::{SortOptions, concat, rank};
+use arrow::compute::concat;
 use arrow::util::display::array_value_to_string;
 use axum::Extension;
 use axum::extract::{Path, Query};
@@ -128,7 +128,7 @@ fn advice_section(advice: &Advice) -> Markup {
 fn ranges(files: &FileIndex, path: &ColumnPath) -> Option<Markup> {
     let bounds = files.bounds(path)?;
     let values = concat(&[&bounds.min, &bounds.max]).ok()?;
-    let ranks = rank(&values, Some(SortOptions::default())).ok()?;
+    let ranks = weir_delta::ranks(&values, false).ok()?;
     let known = (0..files.len()).filter(|&file| bounds.min.is_valid(file) && bounds.max.is_valid(file));
     let ends = known.map(|file| (file, files.len() + file)).collect_vec();
     let steps = ends

@@ -32,7 +32,8 @@ pub(crate) struct ScanReport {
 pub(crate) struct ScanSummary {
     pub(crate) table: String,
     pub(crate) location: Url,
-    pub(crate) version: u64,
+    /// One of the files that were read, which tells whether the table has been rewritten since.
+    pub(crate) witness: Option<String>,
     pub(crate) files_total: u64,
     pub(crate) files_skipped_static: u64,
     pub(crate) files_skipped_runtime: u64,
@@ -143,7 +144,7 @@ impl Course<'_> {
         let mut summary = ScanSummary {
             table: listing.table.clone(),
             location: listing.snapshot.location.url().clone(),
-            version: listing.snapshot.version,
+            witness: counts.files.get(counts.files.len() / 2).map(|&file| index.path(file as usize).into()),
             files_total: index.len() as u64,
             files_skipped_static: index.len().saturating_sub(listing.files.len()) as u64,
             files_skipped_runtime: listing.files.iter().filter(|pick| is_skipped(pick.file)).count() as u64,
@@ -203,7 +204,7 @@ impl Course<'_> {
                 "Most rows match the join, so there is little to skip.".into()
             }
             _ => format!(
-                "The ranges of {columns} overlap across files, so most may hold a key: see SHOW ADVICE."
+                "Most files may hold a key: the ranges of {columns} overlap across files, or the keys are scattered. See SHOW ADVICE."
             ),
         })
     }

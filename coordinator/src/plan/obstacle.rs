@@ -34,7 +34,7 @@ impl fmt::Display for Obstacle {
                 "Both sides of the join are too large for --memory, so they are sorted and merged."
             }
             Self::BuildSide => "This table is on the smaller side of the join, which is read first.",
-            Self::NoKey => "The join compares no column of this table with the other side.",
+            Self::NoKey => "The join has no equality between a column of this table and the other side.",
             Self::HiddenKey => {
                 "The join key is hidden by an expression, a limit or an aggregate: join on the plain column."
             }

@@ -99,12 +99,16 @@ impl Planner<'_> {
                 // A merge join reads both sides at once, so one of them cannot wait for the other.
                 () if method == Method::Merge => Obstacle::Merged,
                 () if is_right == builds_right => Obstacle::BuildSide,
-                () => Obstacle::NoKey,
+                // On a cluster the sides of such a loop change places, so the scan would wait for nothing.
+                () if method == Method::Loop && !matches!(kind, JoinType::Inner | JoinType::RightSemi) => {
+                    Obstacle::NoKey
+                }
+                () => Obstacle::HiddenKey,
             })
         };
         let (obstacles, probed) = ([false, true].map(obstacle), usize::from(!builds_right));
         let mut planned = PlannedJoin { join, builds_right, method, feeds: Vec::new(), obstacles };
-        if obstacles[probed] == Obstacle::NoKey {
+        if obstacles[probed] == Obstacle::HiddenKey {
             let has_declined = Cell::new(false);
             let wants = |table: &DeltaTable| {
                 let files = &table.snapshot.files;
@@ -116,9 +120,10 @@ impl Planner<'_> {
                 has_declined.set(has_declined.get() || !pays);
                 pays
             };
-            if self.place_filters(&mut planned, &wants)? {
-                planned.obstacles[probed] =
-                    if has_declined.get() { Obstacle::TooManyKeys } else { Obstacle::HiddenKey };
+            match self.place_filters(&mut planned, &wants)? {
+                false => planned.obstacles[probed] = Obstacle::NoKey,
+                true if has_declined.get() => planned.obstacles[probed] = Obstacle::TooManyKeys,
+                true => {}
             }
         }
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(planned) }))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::compute::{SortOptions, rank, sort_to_indices};
+use arrow::compute::{SortOptions, sort_to_indices};
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
@@ -81,7 +81,7 @@ pub(super) fn worst_key(top: &Top, bounds: &Bounds, files: &FileIndex) -> Option
 /// Puts the files that may hold the best keys first.
 pub(super) fn best_first(top: &Top, bounds: &Bounds, files: &mut [Pick]) -> Result<()> {
     let best = if top.descending { &bounds.max } else { &bounds.min };
-    let ranks = rank(best, Some(SortOptions { descending: top.descending, nulls_first: true }))?;
+    let ranks = weir_delta::ranks(best, top.descending)?;
     let has_null = bounds.has_null();
     let leads = |file| if top.nulls_first { has_null.value(file) } else { bounds.has_value.value(file) };
     files.sort_by_key(|pick| (!leads(pick.file), ranks[pick.file]));

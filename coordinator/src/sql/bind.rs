@@ -25,6 +25,7 @@ use super::generators::Generators;
 use super::rewrite::{Rewriter, SERIAL_MARK, column_name};
 use super::tokens::{TIMESTAMP, VERSION};
 use super::types::Types;
+use super::using::HiddenKeys;
 use super::{Spellings, TableName};
 use crate::catalog::{Relation, Travel};
 use crate::context::Context;
@@ -231,9 +232,21 @@ impl VisitorMut for TableFinder<'_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Self::Break> {
+        select
+            .from
+            .iter()
+            .try_for_each(|table| super::using::check(&table.joins))
+            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut ast::TableFactor) -> ControlFlow<Self::Break> {
         let (name, alias, args, sample) = match factor {
             ast::TableFactor::Table { name, alias, args, sample, .. } => (name, alias, args, sample),
+            ast::TableFactor::NestedJoin { table_with_joins: table, .. } => {
+                return super::using::check(&table.joins)
+                    .map_or_else(ControlFlow::Break, ControlFlow::Continue);
+            }
             ast::TableFactor::Pivot { .. } => {
                 return ControlFlow::Break(not_impl_datafusion_err!("PIVOT; use sum(..) FILTER (WHERE ..)"));
             }
@@ -317,7 +330,8 @@ impl ContextProvider for Binder<'_> {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(Generators)]);
+        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 2]> =
+            LazyLock::new(|| [Arc::new(Generators), Arc::new(HiddenKeys)]);
         &*PLANNERS
     }
 
@@ -326,7 +340,10 @@ impl ContextProvider for Binder<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.context.state.scalar_functions().get(name).cloned()
+        match super::coerce::UNIFORM.iter().find(|it| **it == name) {
+            Some(name) => weir_worker::functions::unsettled(name).ok(),
+            None => self.context.state.scalar_functions().get(name).cloned(),
+        }
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -23,7 +23,7 @@ use weir_worker::functions;
 use super::{aggregates, membership, set_operations};
 
 /// Functions whose arguments must all have one type.
-const UNIFORM: [&str; 6] = ["coalesce", "nullif", "greatest", "least", "make_array", "array"];
+pub(super) const UNIFORM: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
 /// Functions that take any plain value as its text.
 const TEXTUAL: [&str; 3] = ["concat", "concat_ws", "length"];
 
@@ -69,11 +69,16 @@ fn settle_node(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         return settle_union(union);
     }
     let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-    let with_nulls =
-        if matches!(plan, LogicalPlan::Filter(_)) { membership::in_predicate } else { membership::in_value };
+    let is_filter = matches!(plan, LogicalPlan::Filter(_));
+    let is_list = matches!(plan, LogicalPlan::Projection(_));
     let settled = plan.map_expressions(|expr| {
         let name = names.save(&expr);
-        let expr = with_nulls(expr, &schema)?;
+        let expr = if is_filter {
+            membership::in_predicate(expr, &schema)?
+        } else {
+            membership::in_value(expr, &schema)?
+        };
+        let expr = membership::check(if is_list { membership::as_counts(expr, &schema)? } else { expr })?;
         Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
     })?;
     set_operations::count_copies(aggregates::widen(settled.data.recompute_schema()?)?)
@@ -112,6 +117,18 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             *like.expr = cast(std::mem::take(&mut like.expr), DataType::Utf8View);
             Vec::new()
         }
+        Expr::ScalarFunction(call)
+            if ["concat", "reverse"].contains(&call.name())
+                && call.args.iter().any(|it| kind(it).is_list()) =>
+        {
+            call.func = functions::named(&format!("array_{}", call.name()))?;
+            Vec::new()
+        }
+        Expr::ScalarFunction(call)
+            if call.name() == "round" && call.func == functions::named("round")? && !call.args.is_empty() =>
+        {
+            return rounded(call.args.clone(), schema);
+        }
         Expr::ScalarFunction(call) if TEXTUAL.contains(&call.name()) => {
             for argument in
                 call.args.iter_mut().filter(|it| kind(it).is_primitive() || kind(it) == DataType::Boolean)
@@ -120,7 +137,12 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             }
             Vec::new()
         }
-        Expr::ScalarFunction(call) if UNIFORM.contains(&call.name()) => call.args.iter_mut().collect(),
+        Expr::ScalarFunction(call)
+            if UNIFORM.contains(&call.name()) || ["array", "make_array"].contains(&call.name()) =>
+        {
+            call.func = functions::named(call.name())?;
+            call.args.iter_mut().collect()
+        }
         Expr::ScalarSubquery(subquery) => return only_row(subquery.clone()).map(Expr::ScalarSubquery),
         _ => return Ok(expr),
     };
@@ -130,6 +152,24 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         }
     }
     Ok(expr)
+}
+
+/// A decimal loses the digits that it is rounded off.
+fn rounded(mut arguments: Vec<Expr>, schema: &DFSchema) -> Result<Expr> {
+    let kind = arguments[0].get_type(schema)?;
+    let places = arguments.get(1).map_or(Some(&ScalarValue::Int64(Some(0))), Expr::as_literal);
+    Ok(match (&kind, places) {
+        (&DataType::Decimal128(digits, scale), Some(&ScalarValue::Int64(Some(places)))) => {
+            let kept = places.clamp(0, scale.max(0).into()) as i8;
+            let result = DataType::Decimal128((digits as i8 - scale + 1 + kept).min(38) as u8, kept);
+            match places {
+                0.. => cast(arguments.swap_remove(0), result),
+                _ => cast(datafusion::functions::math::round().call(arguments), result),
+            }
+        }
+        _ if kind.is_floating() => cast(functions::named("round_double")?.call(arguments), kind),
+        _ => functions::named("round")?.call(arguments),
+    })
 }
 
 /// Beside a decimal, a whole number that is written out has just the digits that it needs.
@@ -263,7 +303,7 @@ fn common_type(kinds: &[DataType]) -> Option<DataType> {
 fn only_row(subquery: Subquery) -> Result<Subquery> {
     let plan = &subquery.subquery;
     let [value] = &plan.schema().columns()[..] else { return Ok(subquery) };
-    if !subquery.outer_ref_columns.is_empty() || plan.max_rows().is_some_and(|rows| rows <= 1) {
+    if plan.max_rows().is_some_and(|rows| rows <= 1) {
         return Ok(subquery);
     }
     let totals =

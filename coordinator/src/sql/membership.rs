@@ -1,13 +1,18 @@
-//! `IN (subquery)` where null and false differ. DataFusion makes a mark join of it, which has no null.
+//! `IN (subquery)` and `EXISTS` where DataFusion would get them wrong, or not plan them.
+//!
+//! It makes a mark join of `IN`, which has no null, and makes none outside a filter.
 
 use std::sync::Arc;
 
+use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlanBuilder, Operator, Subquery, col, lit, when,
 };
+use datafusion::logical_expr::{LogicalPlan, SkipType};
 
 /// For a filter's predicate, whose conjuncts become semi and anti joins that do know of null.
 pub(super) fn in_predicate(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -15,8 +20,14 @@ pub(super) fn in_predicate(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }) => {
             Ok(predicate.map_children(|side| in_predicate(side, schema).map(Transformed::yes))?.data)
         }
-        Expr::InSubquery(_) => Ok(predicate),
-        Expr::Not(ref inner) if matches!(**inner, Expr::InSubquery(_)) => Ok(predicate),
+        Expr::Not(ref inner) if let Expr::InSubquery(test) = &**inner => {
+            in_predicate(Expr::InSubquery(InSubquery { negated: !test.negated, ..test.clone() }), schema)
+        }
+        Expr::InSubquery(ref test)
+            if test.subquery.outer_ref_columns.is_empty() && test.expr.any_column_refs() =>
+        {
+            Ok(predicate)
+        }
         other => in_condition(other, schema),
     }
 }
@@ -53,7 +64,11 @@ pub(super) fn in_value(value: Expr, schema: &DFSchema) -> Result<Expr> {
 fn with_null(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
     let (rows, negated) = (&test.subquery.subquery, test.negated);
     let [member] = &rows.schema().columns()[..] else { return Ok(Expr::InSubquery(test)) };
-    if !test.expr.nullable(schema)? && !rows.schema().field(0).is_nullable() {
+    if test.expr.any_column_refs()
+        && test.subquery.outer_ref_columns.is_empty()
+        && !test.expr.nullable(schema)?
+        && !rows.schema().field(0).is_nullable()
+    {
         return Ok(Expr::InSubquery(test));
     }
     let exists = |subquery: Subquery| Expr::Exists(Exists { subquery, negated: false });
@@ -66,4 +81,60 @@ fn with_null(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
     when(Expr::InSubquery(InSubquery { negated: false, ..test }), lit(!negated))
         .when(is_unknown, lit(ScalarValue::Boolean(None)))
         .otherwise(lit(negated))
+}
+
+/// For a select list, where only a scalar subquery can stand.
+pub(super) fn as_counts(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let any = |rows: LogicalPlanBuilder, subquery: Subquery, negated: bool| {
+        let plan = rows.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?;
+        let count = Expr::ScalarSubquery(Subquery {
+            outer_ref_columns: plan.all_out_ref_exprs(),
+            ..subquery.with_plan(Arc::new(plan))
+        });
+        Ok(Transformed::yes(if negated { count.eq(lit(0i64)) } else { count.gt(lit(0i64)) }))
+    };
+    let outer = |expr: Expr| match &expr {
+        Expr::Column(column) => Ok(Transformed::yes(Expr::OuterReferenceColumn(
+            schema.field(schema.index_of_column(column)?).clone(),
+            column.clone(),
+        ))),
+        _ => Ok(Transformed::no(expr)),
+    };
+    let rewritten = value.transform_up(|expr| match expr {
+        Expr::Exists(Exists { subquery, negated }) => {
+            any(subquery.subquery.clone().into(), subquery, negated)
+        }
+        Expr::InSubquery(InSubquery { expr, subquery, negated })
+            if subquery.subquery.schema().fields().len() == 1 =>
+        {
+            let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).alias("__weir_members")?;
+            let is_same = Expr::from(rows.schema().qualified_field(0)).eq(expr.transform_up(outer)?.data);
+            any(rows.filter(is_same)?, subquery, negated)
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(rewritten?.data)
+}
+
+/// Refuses the correlated subqueries that would become a join with other rows.
+pub(super) fn check(value: Expr) -> Result<Expr> {
+    let is_fragile = |node: &LogicalPlan| {
+        let is_whole = match node {
+            LogicalPlan::Aggregate(it) => it.group_expr.is_empty(),
+            LogicalPlan::Limit(it) => !matches!(it.get_skip_type()?, SkipType::Literal(0)),
+            _ => false,
+        };
+        Ok(is_whole && !node.all_out_ref_exprs().is_empty())
+    };
+    let is_refused = value.exists(|expr| match expr {
+        Expr::Exists(Exists { subquery, .. }) | Expr::InSubquery(InSubquery { subquery, .. }) => {
+            subquery.subquery.exists(is_fragile)
+        }
+        _ => Ok(false),
+    });
+    if is_refused? {
+        not_impl_err!("a correlated IN or EXISTS over OFFSET, or over an aggregate without GROUP BY")
+    } else {
+        Ok(value)
+    }
 }

@@ -11,6 +11,7 @@ mod aggregates;
 mod bind;
 mod coerce;
 mod generators;
+mod literals;
 mod membership;
 mod operators;
 mod parse;
@@ -20,6 +21,7 @@ mod statement;
 mod synonyms;
 mod tokens;
 mod types;
+mod using;
 
 pub(crate) use bind::{Binder, Bound};
 pub(crate) use coerce::{Coerce, settle};

@@ -39,10 +39,10 @@ impl ExprPlanner for Operators {
             Divide if !left.is_temporal() => return planned(functions::divide(), [raw.left, raw.right]),
             Plus | Minus if left == DataType::Date32 && is_finer => raw.left = cast(raw.left, moment),
             Plus if left == DataType::Date32 && right.is_integer() => {
-                return planned(functions::date_add(), [raw.left, days(raw.right)]);
+                return planned(functions::named("date_add")?, [raw.left, days(raw.right)]);
             }
             Minus if left == DataType::Date32 && right.is_integer() => {
-                return planned(functions::date_sub(), [raw.left, days(raw.right)]);
+                return planned(functions::named("date_sub")?, [raw.left, days(raw.right)]);
             }
             Plus | Minus | Multiply | Modulo => {
                 for (side, own, other) in [(&mut raw.left, &left, &right), (&mut raw.right, &right, &left)] {
@@ -92,6 +92,11 @@ impl ExprPlanner for Operators {
                 if let Some(field) = name.try_as_str().flatten().and_then(|name| field_named(&kind, name)) {
                     *name = field.name().as_str().into();
                 }
+            }
+            GetFieldAccess::ListIndex { key } if matches!(kind, DataType::Map(..)) => {
+                return Ok(PlannerResult::Planned(
+                    functions::named("element_at")?.call(vec![raw.expr, std::mem::take(key)]),
+                ));
             }
             // Spark counts elements from 0, and DataFusion from 1.
             GetFieldAccess::ListIndex { key }

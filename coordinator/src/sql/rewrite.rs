@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::*;
 
 use super::Spellings;
-use super::{generators, synonyms};
+use super::{generators, synonyms, using};
 
 /// Parts a generated column name from the number that makes it unique.
 pub(crate) const SERIAL_MARK: char = '\u{1}';
@@ -32,7 +32,7 @@ const TYPED_BY_ARGUMENTS: &[&str] = &[
     "sequence",
     "shiftleft",
     "shiftright",
-    "try_divide",
+    "xxhash64",
     "zeroifnull",
     "greatest",
     "if",
@@ -67,6 +67,10 @@ impl VisitorMut for Rewriter<'_> {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if let SetExpr::Select(select) = &mut *query.body {
+            using::resolve(select, query.order_by.as_mut());
+            order_by_all(select, query.order_by.as_mut());
+        }
         let mut bodies = vec![&mut *query.body];
         while let Some(body) = bodies.pop() {
             match body {
@@ -103,6 +107,7 @@ impl VisitorMut for Rewriter<'_> {
 
     /// Names a column without an alias by its text. DataFusion needs the names to differ, and SQL does not.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        using::resolve(select, None);
         generators::gather(select);
         let mut taken = HashSet::new();
         for item in &mut select.projection {
@@ -160,11 +165,23 @@ impl VisitorMut for Rewriter<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         use BinaryOperator::*;
+        reassociate(expr);
         match expr {
+            Expr::Interval(Interval { value, .. }) => {
+                if let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) = &**value {
+                    **value = Expr::value(Value::SingleQuotedString(digits.clone()));
+                }
+            }
             Expr::Value(ValueWithSpan { value: Value::Number(digits, is_long), .. }) => {
                 if digits.contains(['e', 'E']) {
                     let text = Expr::value(Value::SingleQuotedString(std::mem::take(digits)));
                     *expr = cast(text, DataType::Double(ExactNumberInfo::None));
+                } else if digits.parse::<u64>().is_ok_and(|number| number > 1 << 63) {
+                    let size = ExactNumberInfo::Precision(digits.len() as u64);
+                    *expr = cast(
+                        Expr::value(Value::SingleQuotedString(std::mem::take(digits))),
+                        DataType::Decimal(size),
+                    );
                 } else if *is_long {
                     *expr = cast(
                         Expr::value(Value::Number(std::mem::take(digits), false)),
@@ -223,6 +240,48 @@ impl VisitorMut for Rewriter<'_> {
             *expr = meaning;
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// `sqlparser` lets the right side of `IS [NOT] DISTINCT FROM` run on over `AND` and `OR`. Nothing else
+/// puts those below a tighter operator without brackets, so they are lifted back up.
+fn reassociate(expr: &mut Expr) {
+    fn last_operand(expr: &mut Expr) -> Option<(&mut Expr, bool)> {
+        match expr {
+            Expr::IsDistinctFrom(_, last)
+            | Expr::IsNotDistinctFrom(_, last)
+            | Expr::UnaryOp { op: UnaryOperator::Not, expr: last } => Some((last, true)),
+            Expr::BinaryOp { op: BinaryOperator::And, right, .. } => Some((right, false)),
+            _ => None,
+        }
+    }
+    let Some((last, is_above_and)) = last_operand(expr) else { return };
+    let Expr::BinaryOp { left, op, .. } = last else { return };
+    if *op == BinaryOperator::Or || (*op == BinaryOperator::And && is_above_and) {
+        let inner = std::mem::replace(&mut **left, Expr::value(Value::Null));
+        let lifted = std::mem::replace(last, inner);
+        let mut own = std::mem::replace(expr, lifted);
+        reassociate(&mut own);
+        if let Expr::BinaryOp { left, .. } = expr {
+            **left = own;
+        }
+    }
+}
+
+fn order_by_all(select: &Select, order: Option<&mut OrderBy>) {
+    let is_plain =
+        |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+    if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order
+        && let [key @ OrderByExpr { expr: Expr::Identifier(Ident { value, quote_style: None, .. }), .. }] =
+            &keys[..]
+        && value == "all"
+        && select.projection.iter().all(is_plain)
+    {
+        let numbered = |at: usize| OrderByExpr {
+            expr: Expr::value(Value::Number(at.to_string(), false)),
+            ..key.clone()
+        };
+        *keys = (1..=select.projection.len()).map(numbered).collect();
     }
 }
 

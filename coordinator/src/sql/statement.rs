@@ -254,6 +254,8 @@ pub(crate) struct Change {
     pub(crate) operation: &'static str,
     pub(crate) table: TableName,
     pub(crate) alias: Ident,
+    /// What its source and its subqueries may refer to.
+    pub(crate) with: Option<datafusion::sql::sqlparser::ast::With>,
     pub(crate) evolves: bool,
     /// `USING` and `ON`.
     pub(crate) source: Option<(TableFactor, Expr)>,

@@ -33,6 +33,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("nvl2(a, b, c)", "CASE WHEN a IS NOT NULL THEN b ELSE c END"),
     ("zeroifnull(a)", "coalesce(a, 0::int)"),
     // Numbers
+    ("factorial(a)", "factorial(a::int)"),
     ("log(a)", "ln(a)"),
     ("log(a, b)", "ln(b) / ln(a)"),
     ("mod(a, b)", "a % b"),
@@ -75,15 +76,12 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("chr(a)", "char(a)"),
     ("endswith(a, b)", "ends_with(a::string, b::string)"),
     ("lcase(a)", "lower(a::string)"),
-    ("lpad(a, b)", "lpad(a::string, b)"),
-    ("lpad(a, b, c)", "lpad(a::string, b, c::string)"),
     ("ltrim(a, b)", "ltrim(b::string, a::string)"),
     ("regexp(a, b)", "regexp_like(a, b)"),
     ("replace(a, b)", "replace(a::string, b::string, '')"),
     ("rlike(a, b)", "regexp_like(a, b)"),
-    ("rpad(a, b)", "rpad(a::string, b)"),
-    ("rpad(a, b, c)", "rpad(a::string, b, c::string)"),
     ("rtrim(a, b)", "rtrim(b::string, a::string)"),
+    ("space(a)", "space(a::int)"),
     ("startswith(a, b)", "starts_with(a::string, b::string)"),
     ("ucase(a)", "upper(a::string)"),
     // Arrays and maps
@@ -299,15 +297,19 @@ fn filled(mut meaning: Expr, values: &[&Expr]) -> Expr {
 }
 
 fn with_clauses(mut meant: Function, given: &Function) -> Function {
-    if let (FunctionArguments::List(own), FunctionArguments::List(given)) = (&mut meant.args, &given.args) {
-        own.duplicate_treatment = given.duplicate_treatment;
+    let mut within_group = given.within_group.clone();
+    if let (FunctionArguments::List(own), FunctionArguments::List(list)) = (&mut meant.args, &given.args) {
+        own.duplicate_treatment = list.duplicate_treatment;
+        if meant.name.to_string() == "string_agg" && !within_group.is_empty() {
+            own.clauses.push(FunctionArgumentClause::OrderBy(std::mem::take(&mut within_group)));
+        }
     }
     let both = |left, right| Box::new(Expr::BinaryOp { left, op: BinaryOperator::And, right });
     Function {
         filter: meant.filter.take().into_iter().chain(given.filter.clone()).reduce(both),
         null_treatment: meant.null_treatment.or(given.null_treatment),
         over: given.over.clone(),
-        within_group: given.within_group.clone(),
+        within_group,
         ..meant
     }
 }

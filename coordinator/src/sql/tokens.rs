@@ -10,11 +10,13 @@ use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use super::literals::{unescaped, with_plain_literals};
+
 const MAX_SQL_BYTES: usize = 16 << 20;
 /// Operators, joins and set operations that may lie on top of one another. Planning recurses that deep.
 const MAX_DEPTH: usize = 2500;
-const NUMBER_SUFFIXES: [(&str, &str); 4] =
-    [("y", "tinyint"), ("s", "smallint"), ("f", "float"), ("d", "double")];
+/// Brackets, subqueries and `CASE`s within one another.
+pub(super) const MAX_NESTING: usize = 250;
 /// The arguments that `VERSION AS OF` and `TIMESTAMP AS OF` turn into.
 pub(super) const VERSION: &str = "__weir_version";
 pub(super) const TIMESTAMP: &str = "__weir_timestamp";
@@ -40,10 +42,6 @@ impl Dialect for Lexicon {
     }
 
     fn supports_string_literal_backslash_escape(&self) -> bool {
-        true
-    }
-
-    fn ignores_wildcard_escapes(&self) -> bool {
         true
     }
 
@@ -75,7 +73,7 @@ fn scan(sql: &str) -> Result<Vec<TokenWithSpan>> {
     if sql.len() > MAX_SQL_BYTES {
         return plan_err!("the SQL text is longer than the limit of {MAX_SQL_BYTES} bytes");
     }
-    let tokens = Tokenizer::new(&Lexicon, sql).tokenize_with_location();
+    let tokens = Tokenizer::new(&Lexicon, sql).with_unescape(false).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| plan_datafusion_err!("syntax error: {error}"))?;
     tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
     Ok(tokens)
@@ -137,10 +135,13 @@ pub(super) fn tokenize(
         let TokenWithSpan { token, span } = &mut tokens[at];
         match token {
             Token::Word(word) if word.quote_style == Some('"') && !double_quotes_name => {
-                *token = Token::SingleQuotedString(std::mem::take(&mut word.value));
+                *token = Token::SingleQuotedString(unescaped(&word.value, '"'));
             }
             Token::Word(word) if word.keyword == Keyword::DIV && is_operator => *token = Token::DuckIntDiv,
             Token::Word(word) => {
+                if let Some(quote) = word.quote_style.map(String::from) {
+                    word.value = word.value.replace(&quote.repeat(2), &quote);
+                }
                 let lower = word.value.to_lowercase();
                 spellings.0.insert(span.start, std::mem::replace(&mut word.value, lower));
             }
@@ -159,70 +160,7 @@ pub(super) fn tokenize(
     Ok((time_travel_as_arguments(tokens)?, spellings, parameters))
 }
 
-/// Spells out what `sqlparser` would misread: `1.5D`, `'a' 'b'`, and `DESCRIBE` as a subquery.
-fn with_plain_literals(sql: &str, tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let (mut done, mut rest) =
-        (Vec::<TokenWithSpan>::with_capacity(tokens.len()), tokens.into_iter().peekable());
-    let (mut cursor, mut are_pairs) = (Cursor::new(sql), false);
-    while let Some(TokenWithSpan { token, span }) = rest.next() {
-        let placed = |token| TokenWithSpan::new(token, span);
-        let word = |text| Token::make_word(text, None);
-        let suffix = match &token {
-            Token::Word(it)
-                if it.quote_style.is_none()
-                    && done.last().is_some_and(|last| last.span.end == span.start) =>
-            {
-                it.value.to_lowercase()
-            }
-            _ => String::new(),
-        };
-        are_pairs = matches!(keyword(&token), Keyword::TBLPROPERTIES | Keyword::OPTIONS)
-            || (are_pairs && token != Token::RParen);
-        match (done.last_mut().map(|last| &mut last.token), token) {
-            (Some(Token::Number(..)), _) if suffix == "bd" => {}
-            (Some(Token::Number(..)), _)
-                if let Some((_, kind)) = NUMBER_SUFFIXES.iter().find(|it| it.0 == suffix) =>
-            {
-                done.extend([Token::DoubleColon, word(kind)].map(placed));
-            }
-            (Some(Token::SingleQuotedString(text)), Token::SingleQuotedString(more)) if !are_pairs => {
-                text.push_str(&more)
-            }
-            (_, Token::SingleQuotedRawStringLiteral(text)) => {
-                done.push(placed(Token::SingleQuotedString(text)))
-            }
-            (Some(Token::LParen), token)
-                if keyword(&token) == Keyword::DESCRIBE
-                    && rest.peek().is_some_and(|it| matches!(it.token, Token::Word(_))) =>
-            {
-                let end = std::iter::from_fn(|| rest.next_if(|it| it.token != Token::RParen))
-                    .last()
-                    .unwrap_or(placed(token))
-                    .span
-                    .end;
-                let text = Token::SingleQuotedString(
-                    sql[cursor.offset_of(span.start)..cursor.offset_of(end)].into(),
-                );
-                done.extend(
-                    [
-                        word("select"),
-                        Token::Mul,
-                        word("from"),
-                        word(DESCRIBE),
-                        Token::LParen,
-                        text,
-                        Token::RParen,
-                    ]
-                    .map(placed),
-                );
-            }
-            (_, token) => done.push(placed(token)),
-        }
-    }
-    done
-}
-
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 
@@ -249,11 +187,14 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut open, mut level, mut depth) = (Vec::new(), (0, 0), 0);
     for it in tokens {
         let (lasting, passing) = match &it.token {
-            Token::LParen => {
+            token if *token == Token::LParen || keyword(token) == CASE => {
                 open.push(std::mem::take(&mut level));
+                if open.len() > MAX_NESTING {
+                    return plan_err!("the statement nests more than {MAX_NESTING} levels deep");
+                }
                 continue;
             }
-            Token::RParen => {
+            token if *token == Token::RParen || (keyword(token) == END && !open.is_empty()) => {
                 depth -= level.0 + level.1;
                 level = open.pop().unwrap_or_default();
                 continue;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::Array;
-use arrow::compute::{SortOptions, concat, rank};
+use arrow::compute::concat;
 use datafusion::common::{Result, ScalarValue};
 use itertools::Itertools;
 use weir_delta::{Action, Add, ColumnPath, FileIndex, Ranges, Sizes, Snapshot};
@@ -330,7 +330,7 @@ fn in_key_order(snapshot: &Snapshot, partition: &[usize], mut chosen: Vec<usize>
 /// Each file's bounds for a column, as ranks among all the bounds.
 fn ranked(files: &FileIndex, path: &ColumnPath) -> Option<Vec<Option<(u32, u32)>>> {
     let bounds = files.bounds(path)?;
-    let ranks = rank(&concat(&[&bounds.min, &bounds.max]).ok()?, Some(SortOptions::default())).ok()?;
+    let ranks = weir_delta::ranks(&concat(&[&bounds.min, &bounds.max]).ok()?, false).ok()?;
     let range = |file| {
         (bounds.min.is_valid(file) && bounds.max.is_valid(file))
             .then(|| (ranks[file], ranks[files.len() + file]))

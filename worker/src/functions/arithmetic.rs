@@ -12,7 +12,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF};
 use datafusion::physical_expr_common::datum::apply;
 
-use super::rows::Kind::Real;
+use super::rows::Kind::{Real, Whole};
 use super::rows::plain;
 use super::{Typing, arrays, function};
 
@@ -27,7 +27,7 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
             Ok(Some(row.real(0)).filter(|it| *it > 0.0 || it.is_nan()).map(log))
         })
     };
-    let mut all = vec![divide(), whole_divide(), checked_negation()];
+    let mut all = vec![divide(), whole_divide(), checked_negation(), round_double()];
     all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
     all.push(plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))));
     all.extend(
@@ -48,6 +48,16 @@ pub fn checked(operator: Operator) -> Option<Arc<ScalarUDF>> {
     let typing =
         |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
     Some(function(name, typing, move |call| apply(&call.args[0], &call.args[1], kernel)))
+}
+
+/// Rounds a double by its shortest digits, so that 1.005 becomes 1.01.
+fn round_double() -> Arc<ScalarUDF> {
+    plain("round_double", &[Real, Whole], 1, |row| {
+        let (value, digits) = (row.real(0), row.whole_or(1, 0).clamp(-400, 400));
+        let shifted =
+            |value: f64, by: i64| format!("{value}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
+        Ok(Some(shifted(value, digits).and_then(|it| shifted(it.round(), -digits)).unwrap_or(value)))
+    })
 }
 
 pub fn checked_negation() -> Arc<ScalarUDF> {
@@ -118,8 +128,9 @@ pub fn divide() -> Arc<ScalarUDF> {
                     (dividends.as_primitive::<Decimal128Type>(), divisors.as_primitive::<Decimal128Type>());
                 let quotients: Decimal128Array =
                     try_binary(dividends, divisors, |a, b| rounded_quotient(a, b, shift))?;
+                let quotients = quotients.with_data_type(kind.clone());
                 quotients.validate_decimal_precision(*digits)?;
-                Arc::new(quotients.with_data_type(kind.clone()))
+                Arc::new(quotients)
             }
             _ => {
                 let divide =

@@ -29,9 +29,29 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
         function(name, element_types, move |call| Ok(element(&arrays(&call)?, first, is_strict)?.into()))
     };
     let sequence = function("sequence", sequence_types, |call| Ok(sequence(&arrays(&call)?)?.into()));
+    let position_types = |given: &[DataType]| match given {
+        [list @ DataType::List(element), _] => {
+            Some((vec![list.clone(), element.data_type().clone()], DataType::Int64))
+        }
+        _ => None,
+    };
+    let position = function("array_position", position_types, |call| {
+        let arguments = arrays(&call)?;
+        let find = |(row, list): (usize, Option<ArrayRef>)| {
+            let wanted = ScalarValue::try_from_array(&arguments[1], row)?;
+            let found =
+                |list: ArrayRef| (0..list.len()).position(|at| wanted.eq_array(&list, at).unwrap_or(false));
+            Ok(list.filter(|_| !wanted.is_null()).map(|list| found(list).map_or(0, |at| at as i64 + 1)))
+        };
+        Ok((Arc::new(
+            arguments[0].as_list::<i32>().iter().enumerate().map(find).collect::<Result<Int64Array>>()?,
+        ) as ArrayRef)
+            .into())
+    });
     vec![
         size,
         sequence,
+        position,
         element("element_at", 1, true),
         element("try_element_at", 1, false),
         element("get", 0, false),

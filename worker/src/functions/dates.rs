@@ -6,7 +6,7 @@ use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{DatePart, date_part};
 use arrow::datatypes::{DataType, Int32Type, TimeUnit};
-use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
+use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, TimeDelta};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::logical_expr::{ScalarFunctionArgs, ScalarUDF};
 
@@ -228,9 +228,12 @@ fn between(start: NaiveDateTime, end: NaiveDateTime, unit: Unit) -> i64 {
 fn months_between(row: &Row) -> Result<Option<f64>> {
     let (end, start) = (row.moment(0)?.naive_local(), row.moment(1)?.naive_local());
     let is_last = |day: NaiveDateTime| day.day() == u32::from(day.num_days_in_month());
-    let seconds = |day: NaiveDateTime| f64::from(day.day() * 86_400 + day.num_seconds_from_midnight());
+    let seconds = |moment: DateTime<Tz>| {
+        let midnight = instant_of(moment.date_naive().into(), row.zone).unwrap_or(moment);
+        (i64::from(moment.day()) * 86_400 + (moment - midnight).num_seconds()) as f64
+    };
     let is_even = end.day() == start.day() || (is_last(end) && is_last(start));
     let months = months_apart(start, end) as f64
-        + if is_even { 0.0 } else { (seconds(end) - seconds(start)) / (31.0 * 86_400.0) };
+        + if is_even { 0.0 } else { (seconds(row.moment(0)?) - seconds(row.moment(1)?)) / (31.0 * 86_400.0) };
     Ok(Some(if row.has(2) && row.text(2) == "false" { months } else { (months * 1e8).round() / 1e8 }))
 }

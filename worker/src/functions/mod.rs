@@ -26,7 +26,6 @@ use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-pub use datafusion_spark::function::datetime::{date_add, date_sub};
 
 /// Spark's functions that are left to DataFusion, whose versions mean the same and which its
 /// optimizer and the file index can see through.
@@ -41,6 +40,26 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     all.extend([ensure(), store(), cast(true), cast(false)]);
     all
 });
+
+pub fn named(name: &str) -> Result<Arc<ScalarUDF>> {
+    SCALARS
+        .iter()
+        .rfind(|it| it.name() == name)
+        .map_or_else(|| plan_err!("there is no function {name}"), |it| Ok(it.clone()))
+}
+
+/// Stands in for the function `name` until types are settled, and so also takes text beside other types.
+pub fn unsettled(name: &'static str) -> Result<Arc<ScalarUDF>> {
+    let real = named(name)?;
+    let typing = move |given: &[DataType]| {
+        let settled = real.coerce_types(given).ok().and_then(|kinds| kinds.into_iter().next());
+        let other = || given.iter().find(|it| !it.is_string() && !it.is_null()).or(given.first()).cloned();
+        Some((given.to_vec(), settled.or_else(other)?))
+    };
+    Ok(function(name, typing, move |_| {
+        datafusion::common::internal_err!("the types of {name} were never settled")
+    }))
+}
 
 /// Gives a session every function.
 pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {

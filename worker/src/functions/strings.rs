@@ -10,6 +10,8 @@ use regex::{Captures, Regex};
 use super::rows::Kind::{self, Text, Whole};
 use super::rows::{Memo, Row, Value, per_row, plain};
 
+const MAX_PADDED_CHARS: i64 = 1 << 16;
+
 pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
     vec![
         matching("regexp_like", &[Text, Text], 0, |row, regex| Ok(Some(regex.is_match(row.text(0))))),
@@ -72,6 +74,10 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
                 text[start..].find(row.text(0)).map(|at| start + at).filter(|_| from > 0),
             )))
         }),
+        plain("lpad", &[Text, Whole, Text], 1, |row| padded(row).map(|(text, padding)| Some(padding + text))),
+        plain("rpad", &[Text, Whole, Text], 1, |row| {
+            padded(row).map(|(text, padding)| Some(text.to_owned() + &padding))
+        }),
         plain("initcap", &[Text], 0, |row| {
             let capital = |word: &str| {
                 word.split_at_checked(offset(word, 1))
@@ -117,6 +123,16 @@ fn compile(pattern: &str) -> Result<Regex> {
             error.to_string().lines().last().unwrap_or_default()
         )
     })
+}
+
+/// The text, cut to the length that is asked for, and what it lacks of that.
+fn padded<'a>(row: &Row<'a>) -> Result<(&'a str, String)> {
+    let (text, length, filler) = (row.text(0), row.whole(1), if row.has(2) { row.text(2) } else { " " });
+    if length > MAX_PADDED_CHARS {
+        return exec_err!("the length is limited to {MAX_PADDED_CHARS}");
+    }
+    let lacking = (length.max(0) as usize).saturating_sub(text.chars().count());
+    Ok((&text[..offset(text, length)], filler.chars().cycle().take(lacking).collect()))
 }
 
 fn group(found: &Captures, number: i64) -> Result<String> {

@@ -78,7 +78,7 @@ impl Task {
         let batches = stream::try_unfold((batches, self), |(mut batches, task)| async move {
             while !task.is_satisfied() {
                 // Local files never make a task wait, so it has to give way by itself.
-                tokio::task::coop::consume_budget().await;
+                tokio::task::yield_now().await;
                 match batches.try_next().await? {
                     None => break,
                     Some(batch) if batch.num_rows() == 0 => {}

@@ -1,6 +1,7 @@
 //! The statements that change rows.
 
 use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::ast::With;
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -8,6 +9,41 @@ use super::Reader;
 use crate::sql::statement::*;
 
 impl Reader<'_> {
+    /// Whether the `WITH` that comes next belongs to a statement that is no query.
+    pub(super) fn leads_to_change(&self) -> bool {
+        let (mut depth, mut last) = (0, &Token::EOF);
+        for token in (self.parser.index()..).map(|at| &self.parser.token_at(at).token) {
+            match token {
+                Token::EOF => break,
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                Token::Word(word) if depth == 0 && *last == Token::RParen && word.value != "as" => {
+                    return ["insert", "merge", "update", "delete"].contains(&&*word.value);
+                }
+                _ => {}
+            }
+            last = token;
+        }
+        false
+    }
+
+    pub(super) fn change_with(&mut self) -> Result<Statement> {
+        let with_token = self.parser.next_token().into();
+        let (recursive, cte_tables) =
+            (self.words("recursive"), self.separated(|reader| Ok(reader.parser.parse_cte()?))?);
+        let (mut with, mut statement) = (With { with_token, recursive, cte_tables }, self.statement()?);
+        match &mut statement {
+            Statement::Change(change) => change.with = Some(with),
+            Statement::Insert(insert) => {
+                with.cte_tables
+                    .extend(insert.query.with.take().into_iter().flat_map(|inner| inner.cte_tables));
+                insert.query.with = Some(with);
+            }
+            _ => {}
+        }
+        Ok(statement)
+    }
+
     pub(super) fn insert(&mut self) -> Result<Statement> {
         let evolves = self.words("with schema evolution");
         let mut replace = match self.one_of(&["into", "overwrite"]) {
@@ -138,6 +174,7 @@ impl Reader<'_> {
             table,
             alias: Ident::with_quote('`', alias.to_lowercase()),
             evolves: false,
+            with: None,
             source: None,
             matched: Vec::new(),
             not_matched: Vec::new(),

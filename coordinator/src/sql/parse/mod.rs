@@ -15,9 +15,6 @@ use datafusion::sql::sqlparser::tokenizer::{Location, Token};
 use super::statement::*;
 use super::tokens::{Cursor, Spellings, tokenize};
 
-/// Brackets and subqueries within one another.
-const MAX_NESTING: usize = 256;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Parsed<T = Statement> {
     pub(crate) tree: T,
@@ -44,8 +41,9 @@ fn read<T>(
     whole: impl FnOnce(&mut Reader) -> Result<T>,
 ) -> Result<Parsed<T>> {
     let (tokens, spellings, parameters) = tokenize(sql, double_quotes_name)?;
-    let parser =
-        Parser::new(&GenericDialect).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+    let parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(4 * super::tokens::MAX_NESTING)
+        .with_tokens_with_locations(tokens);
     let mut reader = Reader { sql, parser, spellings, has_spare_angle: false };
     let tree = whole(&mut reader)?;
     if !reader.take(Token::EOF) {
@@ -64,6 +62,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn statement(&mut self) -> Result<Statement> {
+        if self.sees("with") && self.leads_to_change() {
+            return self.change_with();
+        }
         if self.starts_query() {
             return Ok(Statement::Query(self.parser.parse_query()?));
         }

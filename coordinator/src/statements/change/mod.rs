@@ -62,7 +62,9 @@ pub(super) async fn change(context: &Arc<Context>, binder: Binder<'_>, statement
     context.announce("reading the source".into());
     let query =
         template::select(Vec::new(), TableWithJoins { relation: source.clone(), joins: Vec::new() }, None)?;
-    let rows = writer.hold(binder.clone().query(query).await?).await?;
+    let rows = writer
+        .hold(binder.clone().query(ast::Query { with: statement.with.clone(), ..query }).await?)
+        .await?;
     let alias = match source {
         TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
             Some(&alias.name)
@@ -200,7 +202,10 @@ impl Changer<'_> {
                 (Side::OnlyInSource, source) => template::join(source, JoinOperator::LeftAnti, target, on),
             },
         };
-        let query = template::select(template::items(values), from, condition)?;
+        let query = ast::Query {
+            with: self.statement.with.clone(),
+            ..template::select(template::items(values), from, condition)?
+        };
         let plan = self.binder.clone().with(TARGET, table.into()).query(query).await?.plan;
         if self.source.is_some() && plan.inputs().into_iter().any(decides_by_chance) {
             return plan_err!(
