@@ -162,7 +162,8 @@ def write_table(folder, files, partition_by=()):
         if file.deleted:
             add["deletionVector"] = inline_deletion_vector(file.deleted)
         actions.append({"add": add})
-    (folder / "_delta_log" / f"{0:020}.json").write_text("".join(json.dumps(it) + "\n" for it in actions))
+    commit = "".join(json.dumps(it, ensure_ascii=False) + "\n" for it in actions)
+    (folder / "_delta_log" / f"{0:020}.json").write_bytes(commit.encode())
 
 
 def without_columns(stats, names):
