@@ -76,7 +76,11 @@ class Scene:
         request.relay()
 
     def storage_error(self, request):
-        self.draw.choice([request.refuse, request.cut, request.hang_up])()
+        self.draw.choice([request.refuse, request.hang_up])()
+
+    def reply_cut_short(self, request):
+        """The storage client resumes an object's bytes, but fails on any other half of a reply."""
+        request.cut()
 
     def storage_outage(self, request):
         self.proxy.policy = Exchange.refuse
@@ -110,7 +114,7 @@ SURVIVABLE = [
     Scene.storage_error,
     Scene.commit_reply_lost,
 ]
-FAULTS = [*SURVIVABLE, Scene.coordinator_killed, Scene.storage_outage]
+FAULTS = [*SURVIVABLE, Scene.coordinator_killed, Scene.storage_outage, Scene.reply_cut_short]
 
 
 @dataclass
