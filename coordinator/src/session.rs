@@ -88,19 +88,18 @@ impl Session {
         parameters: &[RecordBatch],
     ) -> Result<Answer, Error> {
         let statements = split_script(script)?;
-        let mut answer: Option<Answer> = None;
-        for (line, sql) in &statements {
-            let run = async {
-                if let Some(earlier) = answer.take() {
-                    futures::TryStreamExt::try_for_each(earlier.batches, |_| async { Ok(()) }).await?;
-                }
-                self.track(sql, |activity| self.run(activity, sql, parameters)).await
-            };
-            answer = Some(
-                run.await.map_err(|error| if statements.len() > 1 { error.at_line(*line) } else { error })?,
-            );
+        for (at, (line, sql)) in statements.iter().enumerate() {
+            let placed = |error: Error| if statements.len() > 1 { error.at_line(*line) } else { error };
+            let answer =
+                self.track(sql, |activity| self.run(activity, sql, parameters)).await.map_err(placed)?;
+            if at + 1 == statements.len() {
+                return Ok(answer);
+            }
+            futures::TryStreamExt::try_for_each(answer.batches, |_| async { Ok(()) })
+                .await
+                .map_err(placed)?;
         }
-        Ok(answer.map_or_else(|| plan_err!("there is no statement to run"), Ok)?)
+        Ok(plan_err!("there is no statement to run")?)
     }
 
     /// The schemas of a statement's result and of its parameters. Nothing runs. The result's is
@@ -128,6 +127,8 @@ impl Session {
                 schema = if parsed.parameters > 0 { typed.unwrap_or(schema) } else { typed? };
             } else if parsed.tree.only_tells() {
                 schema = statements::describe(&context, &parsed).await?;
+            } else if parsed.parameters > 0 {
+                kinds = statements::parameter_types(&context, &parsed.tree).await.unwrap_or_default();
             }
             let names: Vec<_> = (1..=parsed.parameters).map(|number| format!("${number}")).collect();
             let fields = names

@@ -86,6 +86,7 @@ settings! {
     OverwriteMode: SPARK "sources.partitionOverwriteMode", Kind::OneOf(&["static", "dynamic"]), "static", "With `dynamic`, `INSERT OVERWRITE` replaces only the partitions that it writes to.";
     TimeZone: SPARK "session.timeZone", Kind::Zone, "UTC", "The zone that timestamps are read and shown in.";
     QuotedNames: SPARK "ansi.doubleQuotedIdentifiers", Kind::Flag, "true", "Whether double quotes enclose a name. If false, they enclose a string.";
+    StoreAssignment: SPARK "storeAssignmentPolicy", Kind::OneOf(&["ANSI"]), "ANSI", "A value that does not fit its column is an error.";
     Ansi: SPARK "ansi.enabled", Kind::OneOf(&["true"]), "true", "Weir always works as Spark does in ANSI mode.";
 }
 
@@ -95,6 +96,7 @@ const INERT: &[&str] = &[
     "spark.databricks.io.cache.",
     "spark.databricks.photon.",
     "spark.default.parallelism",
+    "spark.fabric.resourceProfile",
     "spark.native.enabled",
     "spark.sql.adaptive.",
     "spark.sql.autoBroadcastJoinThreshold",
@@ -240,6 +242,13 @@ impl Declaration {
 /// The declaration of `name`, or `None` if it is inert.
 fn find(name: &str) -> Result<Option<&'static Declaration>> {
     let lower = name.to_lowercase();
+    // Fabric has these under its own prefix too.
+    if let Some(rest) = lower
+        .strip_prefix(MS)
+        .filter(|rest| ["optimizewrite.enabled", "optimizewrite.binsize"].contains(rest))
+    {
+        return find(&format!("{DB}{rest}"));
+    }
     let spellings =
         || DECLARATIONS.iter().flat_map(|it| [(it.full_name(), it), (format!("{WEIR}{}", it.name), it)]);
     if let Some((_, declared)) = spellings().find(|(spelling, _)| spelling.eq_ignore_ascii_case(name)) {

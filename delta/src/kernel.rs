@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, not_impl_datafusion_err};
 use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::scan::StatsOptions;
 use delta_kernel::{Engine, EngineData, Error, SnapshotRef};
 use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
@@ -39,6 +40,34 @@ pub(crate) async fn run<T: Send + 'static>(
 
 /// Replays the log up to `version`, or to its end.
 pub(crate) async fn replay(location: &Location, version: Option<u64>) -> Result<Snapshot> {
+    let snapshot = replay_as_spelled(location, version).await?;
+    let absolute =
+        (0..snapshot.files.len()).filter(|&file| is_absolute(snapshot.files.path(file))).collect_vec();
+    if absolute.is_empty() {
+        return Ok(snapshot);
+    }
+    // The kernel matches a removal to its file by spelling, but `/t/a` and `file:/t/a` are one file.
+    let removals = actions::<crate::Remove>(&snapshot, "remove").await?.into_iter();
+    let removals: HashMap<_, _> =
+        removals.filter_map(|it| Some((location.resolve(&it.path).ok()?, it))).collect();
+    let mut gone = Vec::new();
+    for file in absolute {
+        let add = snapshot.files.add_without_stats(file)?;
+        let is_later = |it: &&crate::Remove| {
+            it.path != add.path
+                && it.deletion_vector == add.deletion_vector
+                && it.deletion_timestamp.is_none_or(|time| time >= add.modification_time)
+        };
+        gone.extend(removals.get(&location.resolve(&add.path)?).filter(is_later).map(|_| add.removal(true)));
+    }
+    snapshot.advanced(gone)
+}
+
+pub(crate) fn is_absolute(path: &str) -> bool {
+    path.starts_with('/') || path.starts_with("file:")
+}
+
+async fn replay_as_spelled(location: &Location, version: Option<u64>) -> Result<Snapshot> {
     run(location, move |location, engine| {
         let loaded = load(location, engine, version)?;
         let protocol: Protocol = convert(loaded.table_configuration().protocol())?;
@@ -65,8 +94,10 @@ pub(crate) async fn replay(location: &Location, version: Option<u64>) -> Result<
             deletion_vector: Option<crate::DeletionVector>,
         }
         // The kernel scans no table without columns, and such a table has no files.
+        let is_json = metadata.configuration.flag(crate::keys::JSON_STATS) != Some(false);
+        let stats = if is_json { StatsOptions::json_only() } else { StatsOptions::all() };
         let scan = (!layout.columns.is_empty())
-            .then(|| loaded.clone().scan_builder().build())
+            .then(|| loaded.clone().scan_builder().with_stats(stats).build())
             .transpose()
             .map_err(failed)?;
         let batches =

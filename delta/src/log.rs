@@ -97,7 +97,11 @@ impl Slot {
         let (mut next, mut actions, mut newest) = (next?, Vec::new(), None);
         let mut version = cached.version;
         while let Some((file, commit)) = next {
-            if commit.iter().any(|action| matches!(action, Action::Metadata(_) | Action::Protocol(_))) {
+            let needs_replay = |action: &Action| match action {
+                Action::Remove(remove) => kernel::is_absolute(&remove.path),
+                other => matches!(other, Action::Metadata(_) | Action::Protocol(_)),
+            };
+            if commit.iter().any(needs_replay) {
                 return Ok(None);
             }
             version += 1;
@@ -145,6 +149,11 @@ async fn first_flaw(location: &Location) -> Result<()> {
     files.sort_by(|a, b| a.location.cmp(&b.location));
     let versions: Vec<u64> =
         files.iter().filter_map(|it| it.location.filename()?.strip_suffix(".json")?.parse().ok()).collect();
+    if let Some([before, after]) = versions.array_windows().rfind(|[before, after]| before + 1 != *after) {
+        return datafusion::common::exec_err!(
+            "the log is not contiguous: it has a gap between versions {before} and {after}"
+        );
+    }
     for &version in &versions[versions.len().saturating_sub(SUSPECTED_COMMITS)..] {
         for action in read_commit(location, version).await?.into_iter().flat_map(|(_, actions)| actions) {
             if let Action::Protocol(new) = action {

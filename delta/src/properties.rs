@@ -26,6 +26,7 @@ pub mod keys {
     pub const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
     pub const INDEXED_COLUMNS: &str = "delta.dataSkippingNumIndexedCols";
     pub const ISOLATION: &str = "delta.isolationLevel";
+    pub const JSON_STATS: &str = "delta.checkpoint.writeStatsAsJson";
     pub const LOG_CLEANUP: &str = "delta.enableExpiredLogCleanup";
     pub const LOG_RETENTION: &str = "delta.logRetentionDuration";
     pub const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
@@ -66,7 +67,7 @@ const FORMS: &[(&str, Form)] = &[
     (keys::STATS_COLUMNS, Form::Text),
     (keys::TARGET, Form::Size),
     (keys::TYPE_WIDENING, Form::Flag),
-    ("delta.checkpoint.writeStatsAsJson", Form::Flag),
+    (keys::JSON_STATS, Form::Flag),
     ("delta.checkpoint.writeStatsAsStruct", Form::Flag),
     ("delta.checkpointRetentionDuration", Form::Interval),
     ("delta.dataSkippingStringPrefixLength", Form::AtLeast(0)),

@@ -13,7 +13,7 @@ use prometheus_client::registry::Registry;
 use url::Url;
 use weir_delta::Location;
 
-const SPILL_FILES_AT_ONCE: usize = 16;
+const SPILL_FILES_AT_ONCE: usize = 8;
 
 /// The part of this process's memory that keeps Parquet footers.
 pub(crate) static FOOTER_CACHE_BYTES: OnceLock<u64> = OnceLock::new();

@@ -53,6 +53,8 @@ impl MemoryPool for Pool {
             _ if consumer.name().starts_with("ExternalSorterMerge") => usize::MAX,
             true if own == 0 && bytes <= self.limit => usize::MAX,
             true if own.saturating_add(bytes) > self.limit / 32 => self.limit / 4 * 3,
+            // Those may overdraw the pool, which must not fail whoever needs next to nothing.
+            false if own.saturating_add(bytes) <= self.limit / 32 => usize::MAX,
             _ => self.limit,
         };
         let grown = self

@@ -173,10 +173,11 @@ impl Watch {
             status
         };
         tokio::select! {
-            biased;
-            result = work.instrument(self.span.clone()) => result,
-            status = stopped => Err(status.into()),
-        }
+                    biased;
+                    result = work.instrument(self.span.clone()) => result,
+                    // Busy work leaves none of the task's budget for a timer.
+        status = tokio::task::coop::unconstrained(stopped) => Err(status.into()),
+                }
     }
 
     fn end(self, error: Option<&Error>) {

@@ -45,9 +45,9 @@ impl Subject<'_> {
                 .filter(|size| *size < sizes.minimum)
                 .sum::<u64>()
                 .max(bytes),
-            gain: format!("A full scan opens about {} files instead of {before}.", before - saved),
+            gain: format!("A full scan goes from {before} files to about {}.", before - saved),
             drawback: Some(
-                "Each file spans more keys, so fewer can be skipped. Set delta.targetFileSize to choose."
+                "Each file spans more keys, so fewer can be skipped. A smaller delta.targetFileSize keeps more skipping."
                     .into(),
             ),
         }))

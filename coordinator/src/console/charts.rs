@@ -89,9 +89,8 @@ pub(super) fn ranges(bars: &[(usize, usize)], labels: &[String]) -> Markup {
             .y_desc("files")
             .label_style(FONT)
             .draw()?;
-        let bar = |(at, &(min, max))| {
-            Rectangle::new([(min, at as f64 + 0.15), (max + 1, at as f64 + 0.85)], READ.filled())
-        };
+        let bar =
+            |(at, &(min, max))| Rectangle::new([(min, at as f64), (max + 1, at as f64 + 1.0)], READ.filled());
         chart.draw_series(bars.iter().enumerate().map(bar)).map(drop)
     })
 }

@@ -130,7 +130,7 @@ fn sql_box(sql: &str) -> Markup {
         form method="post" action="/" {
             textarea name="sql" rows="7" aria-label="SQL" spellcheck="false" required placeholder="SHOW TABLES" { (sql) }
             button { "Run" }
-            span.note { "Semicolons part statements. The result of the last is shown, and SET lasts for one run." }
+            span.note { "Semicolons separate statements. The result of the last is shown, and SET lasts for one run." }
         }
     }
 }

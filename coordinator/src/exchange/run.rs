@@ -97,10 +97,7 @@ impl Context {
                 Failure::Error(error) if policy.hash_bytes > 0 && is_hash_table_too_large(&error) => {
                     policy.hash_bytes = 0
                 }
-                // Protocol buffers nest only so deep.
-                Failure::Error(error)
-                    if !policy.is_local && error.message().contains("recursion limit reached") =>
-                {
+                Failure::Error(error) if !policy.is_local && is_lost_in_transit(&error) => {
                     policy.is_local = true
                 }
                 failure => return Err(failure.into()),
@@ -214,4 +211,11 @@ impl Running {
 
 fn is_hash_table_too_large(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::ResourcesExhausted(message) if message.contains("HashJoinInput"))
+}
+
+/// Protocol buffers nest only so deep, and a window on a worker does not know which of its keys are constant.
+fn is_lost_in_transit(error: &DataFusionError) -> bool {
+    ["recursion limit reached", "All partition by columns should have an ordering"]
+        .iter()
+        .any(|it| error.message().contains(it))
 }

@@ -236,7 +236,6 @@ fn sql_info() -> SqlInfoDataBuilder {
         (SqlSupportedPositionedCommands, 0),
         (SqlSupportedSubqueries, 0b1111),
         (SqlSupportedUnions, 0b11),
-        (SqlDefaultTransactionIsolation, 0),
         (SqlSupportedTransactionsIsolationLevels, 0b1),
         (SqlSupportedResultSetTypes, 0b10),
         (SqlSupportedConcurrenciesForResultSetUnspecified, 0),
@@ -248,6 +247,7 @@ fn sql_info() -> SqlInfoDataBuilder {
         (FlightSqlServerTransactionTimeout, 0),
     ];
     codes.into_iter().for_each(|(key, code): (_, i32)| info.append(key, code));
+    info.append(SqlDefaultTransactionIsolation, 0i64);
     // Zero means no limit.
     (SqlMaxBinaryLiteralLength as u32..=SqlMaxUsernameLength as u32)
         .filter(|key| *key != SqlMaxRowSizeIncludesBlobs as u32)

@@ -10,6 +10,7 @@ use csv::{ReaderBuilder, StringRecord};
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 
+use super::LONG;
 use super::{Format, Options, Rows, wider};
 
 pub(super) const OPTIONS: &str =
@@ -101,8 +102,9 @@ impl Csv {
         text.drain(..text.split_inclusive('\n').take(skipped).map(str::len).sum::<usize>());
         let delimiter = self.delimiter_of(&text)?;
         self.check_quotes_close(&text, delimiter)?;
-        let line =
-            move |record: &StringRecord| record.position().map_or(0, csv::Position::line) as usize + skipped;
+        let text = bytes::Bytes::from(text);
+        let whole = text.clone();
+        let line = move |record: &StringRecord| line_of(&whole, record) + skipped;
         let mut records = self
             .parse(std::io::Cursor::new(text), delimiter)
             .map(|it| it.map_err(|error| plan_datafusion_err!("{error}")))
@@ -165,7 +167,7 @@ impl Csv {
         match self.parse(std::io::Read::chain(text.as_bytes(), ending.as_bytes()), delimiter).flatten().last()
         {
             Some(last) if last.as_slice() != END => {
-                let line = last.position().map_or(0, csv::Position::line) as usize + self.skip_rows;
+                let line = line_of(text.as_bytes(), &last) + self.skip_rows;
                 plan_err!(
                     "line {line} opens a quote that is never closed; mend it, or set the option quote or escape"
                 )
@@ -188,7 +190,13 @@ impl Csv {
         let is_dated = field.as_bytes().get(4) == Some(&b'-');
         match () {
             () if !self.infers_types => DataType::Utf8,
-            () if is_number && field.parse::<i64>().is_ok() => DataType::Int64,
+            () if is_number && let Ok(whole) = field.parse::<i64>() => {
+                if whole.unsigned_abs() > 1 << 53 {
+                    LONG
+                } else {
+                    DataType::Int64
+                }
+            }
             () if is_number
                 && field.parse().is_ok_and(f64::is_finite)
                 && digits
@@ -211,6 +219,16 @@ impl Csv {
             () => DataType::Utf8,
         }
     }
+}
+
+/// A record's position is the end of the one before it, which line ends may follow.
+fn line_of(text: &[u8], record: &StringRecord) -> usize {
+    let (before, rest) = text.split_at(record.position().map_or(0, |it| it.byte() as usize).min(text.len()));
+    1 + before
+        .iter()
+        .chain(rest.iter().take_while(|byte| b"\r\n".contains(byte)))
+        .filter(|byte| **byte == b'\n')
+        .count()
 }
 
 impl Format for Csv {

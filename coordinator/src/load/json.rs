@@ -16,7 +16,8 @@ pub(super) struct Json;
 impl Format for Json {
     fn infer(&self, text: String) -> Result<Schema> {
         let values = objects(&text)?.into_iter().map(|it| {
-            serde_json::from_str::<Value>(it)
+            serde_json::from_str(it)
+                .map(with_long_numbers_as_text)
                 .map_err(|error| arrow::error::ArrowError::JsonError(error.to_string()))
         });
         Ok(infer_json_schema_from_iterator(values)?)
@@ -41,5 +42,21 @@ fn objects(text: &str) -> Result<Vec<&str>> {
     match values.iter().position(|value| !value.get().starts_with('{')) {
         Some(at) => plan_err!("value {} is not an object, so it cannot be a row", at + 1),
         None => Ok(values.into_iter().map(RawValue::get).collect()),
+    }
+}
+
+/// A number that no `BIGINT` holds keeps its digits only as text.
+fn with_long_numbers_as_text(value: Value) -> Value {
+    match value {
+        Value::Number(number)
+            if !number.is_i64() && number.as_f64().is_some_and(|it| (9.2e18..1e40).contains(&it.abs())) =>
+        {
+            number.to_string().into()
+        }
+        Value::Array(values) => values.into_iter().map(with_long_numbers_as_text).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, value)| (key, with_long_numbers_as_text(value))).collect()
+        }
+        other => other,
     }
 }

@@ -29,6 +29,9 @@ use crate::context::Context;
 /// A text file is held in memory while it is read.
 const MAX_TEXT_BYTES: u64 = 2 * GIB;
 
+/// While types are inferred: a `BIGINT` that a double would round.
+const LONG: DataType = DataType::UInt64;
+
 type Rows = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// A format of text files.
@@ -218,10 +221,13 @@ impl Texts {
                 }
             }
         }
-        fields
-            .iter_mut()
-            .filter(|field| field.data_type().is_null())
-            .for_each(|field| field.set_data_type(DataType::Utf8));
+        for field in &mut fields {
+            match *field.data_type() {
+                DataType::Null => field.set_data_type(DataType::Utf8),
+                LONG => field.set_data_type(DataType::Int64),
+                _ => {}
+            }
+        }
         if fields.is_empty() {
             return plan_err!("the files at {} have no columns", self.folder);
         }
@@ -233,6 +239,11 @@ impl Texts {
         if file.size > MAX_TEXT_BYTES {
             return plan_err!(
                 "{name} is above the limit of {MAX_TEXT_BYTES} bytes for one text file: split it"
+            );
+        }
+        if file.location.extension().is_some_and(|it| ["gz", "zst", "bz2", "zip", "xlsx"].contains(&it)) {
+            return plan_err!(
+                "{name} is compressed, and only plain text can be read: unpack it, or save it as text"
             );
         }
         let bytes = self.folder.store().get(&file.location).await?.bytes().await?;
@@ -278,6 +289,7 @@ fn wider(a: &DataType, b: &DataType) -> DataType {
         (kind, Null) | (Null, kind) => kind.clone(),
         _ if a == b => a.clone(),
         (Int64 | Float64, Int64 | Float64) => Float64,
+        (&LONG, Int64) | (Int64, &LONG) => LONG,
         (Date32, kind @ Timestamp(..)) | (kind @ Timestamp(..), Date32) => kind.clone(),
         (List(a), List(b)) => DataType::new_list(wider(a.data_type(), b.data_type()), true),
         (Struct(a), Struct(b)) => {

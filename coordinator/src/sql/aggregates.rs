@@ -1,11 +1,12 @@
-//! Aggregates that are computed in a wider type than they return: DataFusion's sum of `BIGINT`s wraps around,
-//! and its average of decimals is cut off where Spark's is rounded.
+//! Aggregates that are computed in another type than they return: DataFusion's sum of `BIGINT`s wraps around,
+//! its average of decimals is cut off where Spark's is rounded, and its extremes of floats miss NaN and infinity.
 
 use arrow::datatypes::DataType::{self, Decimal128, Int64};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
+use weir_worker::functions;
 
 /// Marks an argument that has been widened.
 const WIDENED: &str = "__weir_widened";
@@ -30,6 +31,13 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
             plan.schema(),
         )? {
             same @ Expr::Column(_) => Ok(same),
+            _ if old.data_type().is_floating() => {
+                let value = cast(
+                    functions::named("weir_float_at")?.call(vec![col(column.clone())]),
+                    old.data_type().clone(),
+                );
+                Ok(value.alias_qualified(column.relation, column.name))
+            }
             other => Ok(other.alias_qualified(column.relation, column.name)),
         };
     let columns =
@@ -49,6 +57,11 @@ fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         // It takes billions of the largest `INT`s to overflow.
         ("sum", Int64, Expr::Cast(it)) if it.expr.get_type(schema)?.primitive_width() <= Some(4) => {
             return Ok(Transformed::no(expr));
+        }
+        ("min" | "max", kind, _) if kind.is_floating() => {
+            *argument = functions::named("weir_float_rank")?
+                .call(vec![cast(std::mem::take(argument), DataType::Float64)]);
+            return Ok(Transformed::yes(expr));
         }
         ("sum", Int64, _) => Decimal128(20, 0),
         ("avg", Decimal128(digits @ ..28, scale), _) => Decimal128(digits + 1, scale + 1),

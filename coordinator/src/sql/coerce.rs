@@ -20,7 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use weir_worker::functions;
 
-use super::{aggregates, membership, set_operations};
+use super::{aggregates, guards, membership, set_operations};
 
 /// Functions whose arguments must all have one type.
 pub(super) const UNIFORM: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
@@ -61,10 +61,23 @@ pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> 
         };
         with_spark_operators(expr, schema, zone).map(Transformed::yes)
     });
-    Ok(typed?.data.transform_up(|expr| replace_cast(expr, schema, zone).map(Transformed::yes))?.data)
+    Ok(typed?
+        .data
+        .transform_up(|expr| replace_cast(expr, schema, zone).map(guards::guarded).map(Transformed::yes))?
+        .data)
 }
 
-fn settle_node(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    if let LogicalPlan::Join(join) = &mut plan {
+        for (left, right) in &mut join.on {
+            if let Some(common) =
+                common_type(&[left.get_type(join.left.schema())?, right.get_type(join.right.schema())?])
+            {
+                *left = std::mem::take(left).cast_to(&common, join.left.schema())?;
+                *right = std::mem::take(right).cast_to(&common, join.right.schema())?;
+            }
+        }
+    }
     if let LogicalPlan::Union(union) = plan {
         return settle_union(union);
     }
@@ -208,6 +221,25 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
                 None => Expr::BinaryExpr(BinaryExpr { left, op, right }),
             }
         }
+        Expr::ScalarFunction(ref call)
+            if call.name() == "if"
+                && let [condition, then, otherwise] = &call.args[..] =>
+        {
+            when(condition.clone(), then.clone()).otherwise(otherwise.clone())?
+        }
+        Expr::InList(mut list) => {
+            one_zero(&mut list.expr, schema)?;
+            Expr::InList(list)
+        }
+        Expr::WindowFunction(mut call) => {
+            let keys = call
+                .params
+                .partition_by
+                .iter_mut()
+                .chain(call.params.order_by.iter_mut().map(|key| &mut key.expr));
+            keys.into_iter().try_for_each(|key| one_zero(key, schema))?;
+            Expr::WindowFunction(call)
+        }
         Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
             functions::checked_negation().call(vec![*operand])
         }
@@ -224,6 +256,15 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
         }
         other => other,
     })
+}
+
+/// Adding zero turns -0.0 into 0.0, for the operators that would tell them apart.
+fn one_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let kind = value.get_type(schema)?;
+    if kind.is_floating() && !matches!(value, Expr::BinaryExpr(BinaryExpr { op: Operator::Plus, .. })) {
+        *value = std::mem::take(value) + lit(ScalarValue::new_zero(&kind)?);
+    }
+    Ok(())
 }
 
 fn replace_cast(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
@@ -257,12 +298,12 @@ fn settle_union(union: Union) -> Result<LogicalPlan> {
             input.clone(),
         )?)))
     };
-    let inputs = if kinds.iter().all(Option::is_none) {
-        union.inputs
-    } else {
-        union.inputs.iter().map(cast).collect::<Result<_>>()?
-    };
-    TypeCoercionRewriter::coerce_union(Union { inputs, schema: union.schema })
+    if kinds.iter().all(Option::is_none) {
+        return TypeCoercionRewriter::coerce_union(union);
+    }
+    TypeCoercionRewriter::coerce_union(Union::try_new_with_loose_types(
+        union.inputs.iter().map(cast).collect::<Result<_>>()?,
+    )?)
 }
 
 /// Spark's common type for `kinds`, where DataFusion would choose another.

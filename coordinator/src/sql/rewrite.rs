@@ -219,6 +219,17 @@ impl VisitorMut for Rewriter<'_> {
                     }
                 }
             }
+            // DataFusion takes a field's name after a subscript or a call only as a string.
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                let is_name = |access: &&mut AccessExpr| {
+                    matches!(**root, Expr::Identifier(_)) && matches!(access, AccessExpr::Dot(_))
+                };
+                for access in access_chain.iter_mut().skip_while(is_name) {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = access {
+                        *access = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(name.value.clone())));
+                    }
+                }
+            }
             Expr::Struct { values, fields } if fields.is_empty() => {
                 let field = |(at, value): (usize, Expr)| {
                     let (name, mut value) = match value {
@@ -286,7 +297,7 @@ fn order_by_all(select: &Select, order: Option<&mut OrderBy>) {
 }
 
 /// The name that a select item has without an alias, if it is a column or a field of one.
-pub(super) fn column_name(expr: &Expr) -> Option<&Ident> {
+pub(crate) fn column_name(expr: &Expr) -> Option<&Ident> {
     match expr {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(parts) => parts.last(),

@@ -207,7 +207,7 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
                 matches!(word.keyword, UNION | INTERSECT | EXCEPT | JOIN),
                 matches!(
                     word.keyword,
-                    AND | OR | XOR | IS | IN | LIKE | ILIKE | BETWEEN | DIV | AT | COLLATE
+                    AND | OR | XOR | NOT | IS | IN | LIKE | ILIKE | BETWEEN | DIV | AT | COLLATE
                 ),
             ),
             Token::Number(..) | Token::SingleQuotedString(_) | Token::Period | Token::Placeholder(_) => {

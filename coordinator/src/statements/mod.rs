@@ -13,6 +13,7 @@ mod insert;
 mod maintain;
 mod many;
 mod once;
+mod parameters;
 mod restore;
 mod session;
 mod template;
@@ -25,6 +26,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 pub(crate) use many::{Ingest, execute_many, ingest};
+pub(crate) use parameters::parameter_types;
 
 use crate::Answer;
 use crate::answer::Reply;

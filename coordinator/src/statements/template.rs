@@ -83,7 +83,7 @@ pub(super) fn first_true(conditions: &[Option<Expr>]) -> Expr {
         _ => Expr::Case {
             case_token: AttachedToken::empty(),
             end_token: AttachedToken::empty(),
-            operand: None,
+            operand: Some(Box::new(Expr::value(Value::Boolean(true)))),
             conditions: conditions.iter().enumerate().map(branch).collect(),
             else_result: None,
         },
@@ -92,22 +92,7 @@ pub(super) fn first_true(conditions: &[Option<Expr>]) -> Expr {
 
 /// Holds where one of `conditions` does. `None` always holds.
 pub(super) fn any(conditions: &[Option<Expr>]) -> Option<Expr> {
-    let either = conditions.iter().cloned().reduce(|a, b| Some(binary(a?, BinaryOperator::Or, b?)))??;
-    // Files are skipped by `OR`, but only `CASE` keeps a condition from the rows that an earlier one took.
-    let may_fail = |expr: &Expr| {
-        use BinaryOperator::*;
-        let fails = matches!(
-            expr,
-            Expr::Function(_)
-                | Expr::Cast { .. }
-                | Expr::BinaryOp { op: Divide | Modulo | Multiply | Plus | Minus | DuckIntegerDivide, .. }
-        );
-        if fails { std::ops::ControlFlow::Break(()) } else { std::ops::ControlFlow::Continue(()) }
-    };
-    let is_guarded = conditions[1..]
-        .iter()
-        .any(|it| datafusion::sql::sqlparser::ast::visit_expressions(it, may_fail).is_break());
-    Some(if is_guarded { Expr::IsNotNull(Box::new(first_true(conditions))) } else { either })
+    conditions.iter().cloned().reduce(|a, b| Some(binary(a?, BinaryOperator::Or, b?)))?
 }
 
 /// Holds where condition number `at` is the first that does.

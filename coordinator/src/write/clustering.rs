@@ -61,8 +61,11 @@ impl Writer<'_> {
         let bins = (partition_bytes.unwrap_or((rows * width / 8.0) as u64) / self.sizes.target / BIN_TARGETS)
             .clamp(1, MAX_BINS);
         // The width of strings is a guess, so the size on disk has a say too.
-        let memory = (rows * width).max(4.0 * partition_bytes.unwrap_or(0) as f64);
-        let cells = bins as usize * (memory / CELL_BYTES / bins as f64).ceil().max(1.0) as usize;
+        let on_disk = partition_bytes.unwrap_or(0) as f64;
+        let files = (2.0 * on_disk / self.sizes.target as f64).min(RANKS as f64);
+        let cells = bins as usize
+            * (((rows * width).max(4.0 * on_disk) / CELL_BYTES).max(files) / bins as f64).ceil().max(1.0)
+                as usize;
         let cuts = evenly(positions.len(), cells)
             .values()
             .iter()

@@ -60,6 +60,14 @@ pub(crate) fn rules_of(context: &Context, target: &Target) -> Result<Vec<Rule>> 
         if let Some(sql) = generation(column) {
             let computed =
                 stored_expression(context, sql, &schema)?.cast_to(&value.get_type(&schema)?, &schema)?;
+            let is_derived = |used: &&datafusion::common::Column| {
+                target.layout.columns.iter().any(|it| it.is_named(&used.name) && super::is_derived(it))
+            };
+            if computed.is_volatile() || computed.column_refs().iter().any(is_derived) {
+                return datafusion::common::plan_err!(
+                    "the generated column {name} must be deterministic, and can use no generated column"
+                );
+            }
             let holds = binary_expr(value, Operator::IsNotDistinctFrom, computed);
             rules.push(Rule { holds, name: format!("the rule that the generated column {name} is {sql}") });
         }

@@ -30,6 +30,14 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
     let mut all = vec![divide(), whole_divide(), checked_negation(), round_double()];
     all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
     all.push(plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))));
+    // A double as an integer that sorts as SQL sorts doubles, and back.
+    let flipped = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
+    all.push(plain("weir_float_rank", &[Real], 0, move |row| {
+        Ok(Some(flipped(if row.real(0).is_nan() { f64::NAN } else { row.real(0) }.to_bits() as i64)))
+    }));
+    all.push(plain("weir_float_at", &[Whole], 0, move |row| {
+        Ok(Some(f64::from_bits(flipped(row.whole(0)) as u64)))
+    }));
     all.extend(
         operators.into_iter().flat_map(|operator| [checked(operator), wide_decimal(operator)]).flatten(),
     );

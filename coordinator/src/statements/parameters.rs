@@ -1,0 +1,64 @@
+//! The types of a change's parameters. JDBC can bind only the type that it is told.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+use datafusion::sql::sqlparser::ast::{self, Expr, Value, ValueWithSpan};
+
+use crate::context::Context;
+use crate::sql::{Effect, Statement};
+
+/// For each parameter that is assigned to a column of the table, or stands beside one: that column's type.
+pub(crate) async fn parameter_types(
+    context: &Context,
+    statement: &Statement,
+) -> Result<HashMap<String, Option<DataType>>> {
+    let Some(table) = statement.changed_table() else { return Ok(HashMap::new()) };
+    let (layout, mut kinds) = (context.table(table).await?.layout.clone(), HashMap::new());
+    let mut pair = |column: Option<usize>, value: &Expr| {
+        if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = value
+            && let Some(column) = column.and_then(|at| layout.columns.get(at))
+        {
+            kinds.insert(name.clone(), column.query_type(context.zone()).ok());
+        }
+    };
+    let place = |at: usize, name: Option<&String>| name.map_or(Some(at), |name| layout.find(name).ok());
+    let mut inner: Vec<&Expr> = Vec::new();
+    match statement {
+        Statement::Insert(insert) if let ast::SetExpr::Values(list) = &*insert.query.body => {
+            let values = list.rows.iter().flat_map(|row| row.content.iter().enumerate());
+            values.for_each(|(at, value)| pair(place(at, insert.columns.get(at)), value));
+        }
+        Statement::Change(change) => {
+            inner.extend(change.source.iter().map(|(_, on)| on));
+            for clause in
+                [&change.matched, &change.not_matched, &change.not_matched_by_source].into_iter().flatten()
+            {
+                inner.extend(&clause.condition);
+                let Effect::Set(given) = &clause.effect else { continue };
+                given.iter().enumerate().for_each(|(at, (path, value))| pair(place(at, path.last()), value));
+                inner.extend(given.iter().map(|(_, value)| value));
+            }
+        }
+        _ => {}
+    }
+    let column = |expr: &Expr| layout.find(&crate::sql::column_name(expr)?.value).ok();
+    for expr in inner {
+        let _ = ast::visit_expressions(expr, |expr| {
+            match expr {
+                Expr::BinaryOp { left, right, .. } => {
+                    [(left, right), (right, left)].iter().for_each(|(own, other)| pair(column(own), other))
+                }
+                Expr::Between { expr, low, high, .. } => {
+                    [low, high].iter().for_each(|end| pair(column(expr), end))
+                }
+                Expr::InList { expr, list, .. } => list.iter().for_each(|value| pair(column(expr), value)),
+                _ => {}
+            }
+            ControlFlow::<()>::Continue(())
+        });
+    }
+    Ok(kinds)
+}
