@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from delta_log import file_ranges
+from servers import deploy, query
 from written_tables import (
     KIB,
     actions,
@@ -87,6 +88,16 @@ def test_twenty_appends_are_clustered_in_with_little_rewriting(cluster):
     files = len(sizes(table))
     assert optimize(cluster, "FULL")["numFilesRemoved"] == files
     assert len({add["tags"]["ZCUBE_ID"] for add in live_adds(table).values()}) == 1
+    assert_holds(table, rows)
+
+
+def test_a_table_larger_than_memory_is_clustered(binary, tmp_path):
+    keys = np.arange(160_000)
+    rows = pa.table({"k": keys, "day": keys * 7919 % 1000, "text": [f"{key:0400}" for key in keys]})
+    table = lay_out(tmp_path / "t", slices(rows, 8))
+    with deploy(binary, tmp_path, workers=2, memory="32m") as weir, weir.connect() as connection:
+        query(connection, "SET weir.optimize.maxFileSize = 128k; OPTIMIZE t ZORDER BY (day)")
+    assert worst_share(table, rows, "day") <= 0.25
     assert_holds(table, rows)
 
 

@@ -91,6 +91,17 @@ def test_any_query_is_a_source(cluster, source):
     assert read_back(table) == Counter([(1, 10), (2, 10), (3, 20), (None, 40)])
 
 
+def test_a_change_may_start_with_common_table_expressions(cluster):
+    table = small(cluster)
+    given = "WITH s AS (SELECT max(k) AS k, 7 AS v FROM t)"
+    cluster.query(f"""
+        {given} MERGE INTO t USING s ON t.k = s.k {UPSERT};
+        {given} INSERT INTO t SELECT k + 1, v FROM s;
+        {given} UPDATE t SET v = v + 1 WHERE k IN (SELECT k FROM s);
+        {given} DELETE FROM t WHERE k < (SELECT k - 1 FROM s)""")
+    assert read_back(table) == Counter([(3, 7), (4, 8), (None, 40)])
+
+
 @pytest.mark.parametrize("padding", [0, 200_000], ids=["in memory", "in scratch files"])
 def test_a_random_source_is_computed_once(cluster, padding):
     table = lay_out(cluster.folder / "t", [{"k": range(0, 200, 2), "v": [0] * 100}])
@@ -144,6 +155,14 @@ def test_a_value_that_fails_in_one_row_changes_none(cluster):
     assert_fails(cluster, table, "UPDATE t SET v = 10 div (k - 2)", "zero")
     assert cluster.value("UPDATE t SET v = 10 div (k - 2) WHERE k <> 2") == 2
     assert read_back(table) == Counter([(1, -10), (2, 20), (3, 10), (None, 40)])
+
+
+def test_a_clause_guards_the_conditions_after_it(cluster):
+    table = small(cluster)
+    cluster.query("""
+        MERGE INTO t USING (VALUES (1, 0), (2, 5), (3, 50)) AS s(k, v) ON t.k = s.k
+        WHEN MATCHED AND s.v = 0 THEN DELETE WHEN MATCHED AND 10 / s.v > 1 THEN UPDATE SET *""")
+    assert read_back(table) == Counter([(2, 5), (3, None), (None, 40)])
 
 
 def test_an_insert_only_merge_rewrites_nothing(cluster):

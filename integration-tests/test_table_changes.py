@@ -360,6 +360,16 @@ def test_constraints_are_added_and_dropped_by_name(cluster, table):
     assert_rows(cluster, [(1,), (7,)])
 
 
+def test_a_generated_column_needs_a_repeatable_expression_of_plain_columns(cluster):
+    for expression, word in [
+        ("missing + 1", "missing"),
+        ("random()", "deterministic"),
+        ("g + 1", "column g"),
+    ]:
+        sql = f"CREATE TABLE t (k INT, g DOUBLE GENERATED ALWAYS AS ({expression}))"
+        assert_refused(cluster, cluster.folder, sql, word)
+
+
 @pytest.mark.parametrize(("start", "step"), [(1, 1), (-10, -3)])
 def test_identity_values_are_unique_and_on_their_steps(cluster, table, start, step):
     lay_out(cluster.folder / "s", [{"k": range(low, low + 50)} for low in range(0, 200, 50)])
