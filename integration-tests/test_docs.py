@@ -1,0 +1,37 @@
+"""The examples of the manual run, and its table of settings is the binary's."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page, language):
+    return [text for kind, text in FENCE.findall(page.read_text()) if kind == language]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql")], ids=lambda page: page.name)
+def test_the_sql_of_a_page_runs_in_order(embedded, page):
+    for block in blocks(page, "sql"):
+        embedded.query(block)
+
+
+def test_the_python_example_runs(embedded, capsys):
+    [example] = blocks(ROOT / "docs/clients.md", "python")
+    assert "127.0.0.1:50051" in example
+    exec(example.replace("127.0.0.1:50051", embedded.deployment.address), {})
+    embedded.query("DROP TABLE default.gauges")
+    assert capsys.readouterr().out.count("2.2") == 2
+
+
+def test_the_table_of_settings_is_what_the_binary_prints(binary):
+    page = (ROOT / "docs/settings.md").read_text()
+    printed = subprocess.run([binary, "settings"], capture_output=True, text=True, check=True).stdout
+    assert page[page.index("| Setting |") :] == printed, (
+        "run: sed -i '/^| Setting /,$d' docs/settings.md && weir settings >> docs/settings.md"
+    )
