@@ -102,6 +102,7 @@ def add_action(path, size):
         "CREATE TABLE {name} LOCATION '{folder}/table'; SELECT * FROM {name}",
         "CREATE TABLE {name} LOCATION '{folder}/new' AS SELECT 1 AS n; SELECT * FROM {name}",
         "INSERT INTO delta.`{folder}/table` VALUES (4)",
+        "CREATE TABLE {name} (n LONG); COPY INTO {name} FROM '{folder}/rows.parquet' FILEFORMAT = PARQUET",
         "DELETE FROM delta.`{folder}/table`",
         "OPTIMIZE delta.`{folder}/table`",
         "VACUUM delta.`{folder}/table` RETAIN 0 HOURS",
