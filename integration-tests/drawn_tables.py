@@ -1,0 +1,109 @@
+"""Random Delta tables. Each has a key `k`, a small second key `j`, and a row number `v`."""
+
+import itertools
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from key_types import VALUES, ascending
+from logged_tables import INSTANT, WALL_TIME, File, exact, lossy, statistics, write_table
+
+INTEGERS = [pa.int8(), pa.int16(), pa.int32(), pa.int64()]
+DECIMALS = [pa.decimal128(7, 2), pa.decimal128(18, 0), pa.decimal128(30, 2)]
+FLOATS = [pa.float32(), pa.float64()]
+# The types of a family compare with one another without loss.
+FAMILIES = [
+    [pa.int64()],
+    INTEGERS,
+    DECIMALS,
+    INTEGERS + DECIMALS,
+    FLOATS,
+    [pa.float64()],
+    [pa.string()],
+    [pa.string()],
+    [pa.date32(), WALL_TIME],
+    [pa.date32()],
+    [INSTANT],
+    [pa.binary()],
+    [pa.bool_()],
+]
+
+
+@dataclass
+class Table:
+    name: str
+    rows: pa.Table
+
+    @property
+    def kind(self):
+        return self.rows["k"].type
+
+
+def draw_table(random, folder, kind, count):
+    """Write a table of `count` rows."""
+    nulls = random.choice([0, 0, 0.1, 0.3])
+
+    def column(values):
+        return [None if random.random() < nulls else random.choice(values) for _ in range(count)]
+
+    keys = column(VALUES[kind])
+    if random.random() < 0.85:
+        keys.sort(key=ascending, reverse=random.random() < 0.3)
+    second = column(range(4))
+    if random.random() < 0.3:
+        second.sort(key=ascending)
+    rows = pa.table(
+        {
+            "k": pa.array(keys, kind),
+            "j": pa.array(second, pa.int32()),
+            "v": pa.array(range(count), pa.int64()),
+        }
+    )
+    partition_by = random.choice([[], [], [], [], ["j"], ["k"]])
+    # The log has no way to write an empty string as a partition value.
+    if not count or (partition_by == ["k"] and (kind in [*FLOATS, pa.binary()] or "" in keys)):
+        partition_by = []
+    files = [draw_file(random, part) for part in draw_parts(random, rows, partition_by)]
+    write_table(folder, files, partition_by)
+    return Table(folder.name, rows)
+
+
+def draw_parts(random, rows, partition_by):
+    """Cut `rows` into files. Those of an unpartitioned table may be empty."""
+    cuts = sorted(random.randint(0, rows.num_rows) for _ in range(random.randint(0, 2 + rows.num_rows // 5)))
+    for start, end in itertools.pairwise([0, *cuts, rows.num_rows]):
+        part = rows.slice(start, end - start)
+        if not partition_by:
+            yield part
+            continue
+        values = part[partition_by[0]].to_pylist()
+        for value in dict.fromkeys(values):
+            yield part.filter(pa.array([it == value for it in values]))
+
+
+def draw_file(random, rows):
+    stats = statistics(rows, random.choice([exact, lossy, lossy]))
+    match random.randrange(20):
+        case 0:
+            stats = None
+        case 1:
+            stats = {"numRecords": rows.num_rows}
+        case 2:
+            del stats[random.choice(list(stats))]
+        case 3:
+            stats[random.choice(["minValues", "maxValues", "nullCount"])].pop("k", None)
+    parquet = {"row_group_size": random.choice([1, 3, 1000]), "write_statistics": random.random() < 0.9}
+    if random.random() < 0.4:
+        parquet |= {"write_page_index": True, "max_rows_per_page": 2, "use_dictionary": False}
+    parquet["store_decimal_as_integer"] = random.random() < 0.5
+    return File(rows, stats, parquet)
+
+
+def draw_tables(random, folder, suffix):
+    """Two large tables and two small ones, whose keys can be compared."""
+    family = random.choice(FAMILIES)
+    counts = {"a": random.randint(30, 70), "b": random.randint(10, 40), "c": random.randint(2, 8)}
+    counts["d"] = random.randint(0, 3)
+    return [
+        draw_table(random, folder / f"{name}{suffix}", random.choice(family), n) for name, n in counts.items()
+    ]

@@ -1,0 +1,130 @@
+"""Random queries over random tables give one answer: pruning on or off, embedded or not, and in DuckDB.
+
+`--cases` is the number of queries. Each seed draws a set of tables and a few queries over them, so
+`--seed N --cases 20` repeats the failures of seed N.
+"""
+
+import shutil
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from random import Random
+
+import duckdb
+import pyarrow as pa
+import pytest
+from adbc_driver_flightsql import dbapi
+from adbc_driver_manager import AdbcStatement
+
+from answers import rows_of
+from drawn_queries import Queries
+from drawn_tables import draw_tables
+from key_types import for_duckdb
+from servers import query
+
+DEFAULT_CASES = 200
+QUERIES_PER_SEED = 20
+SHOWN_FAILURES = 10
+STATEMENT_SECONDS = 60
+# Waiting longer than a statement may take turns a cycle of waits into a failure.
+PATIENT = {"weir.deltaTableFilesThreshold": "0", "weir.dynamicFilePruning.waitMillis": "600000"}
+SHUFFLED = {"weir.join.broadcastThreshold": "0"}
+HASTY = {"weir.dynamicFilePruning.waitMillis": "0"}
+VARIANTS = [PATIENT, PATIENT | SHUFFLED, PATIENT, PATIENT | SHUFFLED, PATIENT | SHUFFLED | HASTY]
+
+
+@pytest.fixture
+def variants(embedded, cluster):
+    """For each variant of the settings, sessions by name."""
+    with ExitStack() as stack:
+
+        def session(db, settings, pruning):
+            settings = settings | {"weir.dynamicFilePruning": pruning}
+            connection = stack.enter_context(db.deployment.connect(settings, STATEMENT_SECONDS))
+            query(connection, f"USE {embedded.schema}")
+            return connection
+
+        yield [
+            {
+                f"{place}, pruning {pruning}": session(db, settings, pruning)
+                for place, db in [("embedded", embedded), ("cluster", cluster)]
+                for pruning in ("true", "false")
+            }
+            for settings in VARIANTS
+        ]
+
+
+@pytest.fixture
+def reference():
+    with duckdb.connect(config={"threads": 1}) as connection:
+        connection.execute("SET default_null_order = 'nulls_first_on_asc_last_on_desc'")
+        connection.execute("SET TimeZone = 'UTC'")
+        # The plainest plans make the best reference.
+        connection.execute("PRAGMA disable_optimizer")
+        yield connection
+
+
+def unprepared(connection, sql):
+    """A cursor would prepare `sql` first, which takes about as long as running it."""
+    with AdbcStatement(connection.adbc_connection) as statement:
+        statement.set_sql_query(sql)
+        stream, _ = statement.execute_query()
+        return pa.RecordBatchReader.from_stream(stream).read_all()
+
+
+def disagreement(connection, sql, expected):
+    try:
+        actual = Counter(rows_of(unprepared(connection, sql)))
+    except (dbapi.Error, pa.ArrowException, OSError) as error:
+        return str(error)[:400]
+    if actual == expected:
+        return None
+    return f"extra {list(actual - expected)[:3]}, missing {list(expected - actual)[:3]}"
+
+
+def pruned_at_run_time(db):
+    """The recent statements in which a runtime filter skipped a file."""
+    pruned = "SELECT query_id FROM system.scans WHERE files_skipped_runtime > 0"
+    return {sql for (sql,) in db.rows(f"SELECT sql FROM system.queries WHERE query_id IN ({pruned})")}
+
+
+@pytest.mark.timeout(0)
+def test_pruning_never_changes_an_answer(request, embedded, variants, reference):
+    cases = request.config.getoption("--cases") or DEFAULT_CASES
+    first = request.config.getoption("--seed")
+    seeds = range(first, first + -(-cases // QUERIES_PER_SEED))
+    failures, skipped, answered = [], [], []
+    with ThreadPoolExecutor() as pool:
+        for seed in seeds:
+            random, known_failures = Random(seed), len(failures)
+            tables = draw_tables(random, embedded.folder, seed)
+            for table in tables:
+                reference.from_arrow(table.rows).to_table(table.name)
+            queries = Queries(random, tables)
+            drawn = [queries.query() for _ in range(QUERIES_PER_SEED)]
+            for number, sql in enumerate(drawn):
+                sessions = variants[number % len(VARIANTS)]
+                expected = Counter(rows_of(reference.execute(for_duckdb(sql)).to_arrow_table()))
+                runs = {name: pool.submit(disagreement, it, sql, expected) for name, it in sessions.items()}
+                problems = [f"  {name}: {run.result()}" for name, run in runs.items() if run.result()]
+                answered.append(bool(expected))
+                if problems:
+                    heading = f"seed {seed}, key types {[str(it.kind) for it in tables]}"
+                    settings = VARIANTS[number % len(VARIANTS)]
+                    failures.append("\n".join([f"{heading}, {settings}", sql, *problems]))
+            pruned = pruned_at_run_time(embedded)
+            skipped += [sql in pruned for sql in drawn]
+            for table in tables:
+                reference.execute(f"DROP TABLE {table.name}")
+                if len(failures) == known_failures:
+                    shutil.rmtree(embedded.folder / table.name)
+            if len(failures) >= SHOWN_FAILURES:
+                break
+
+    print(f"{len(answered)} cases: {sum(answered)} have rows, {sum(skipped)} skipped files at run time")
+    if failures:
+        heading = f"Against DuckDB, with the tables in {embedded.folder}:"
+        pytest.fail("\n\n".join([heading, *failures]), pytrace=False)
+    if len(answered) >= DEFAULT_CASES:
+        assert sum(skipped) >= len(skipped) / 4, "too few cases skipped a file to prove anything"
+        assert sum(answered) >= len(answered) / 2, "too few cases have rows to lose"
