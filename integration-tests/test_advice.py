@@ -72,7 +72,7 @@ def test_small_files_are_compacted(db):
     assert advice["bytes_rewritten"] == sum(live_files(db.folder / "t").values())
     follow(db, advice)
     assert re.search(
-        rf"about {len(live_files(db.folder / 't'))} files? instead of 60", advice["estimated_gain"]
+        rf"from 60 files to about {len(live_files(db.folder / 't'))}\b", advice["estimated_gain"]
     )
     assert db.value("SELECT sum(amount) FROM t") == 5 * sum(SALES["amount"].to_pylist())
     assert advice_for(db) == []

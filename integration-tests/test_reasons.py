@@ -35,7 +35,7 @@ REASONS = {
         "SELECT p.amount FROM sales s JOIN parted p ON s.amount = p.amount WHERE s.item = 3",
         "smaller side",
     ),
-    "no key": ("SELECT amount FROM sales s JOIN holidays h ON s.day + h.day = 100", "compares no column"),
+    "no key": ("SELECT amount FROM sales s JOIN holidays h ON s.day + h.day = 100", "no equality"),
     "expression": ("SELECT amount FROM sales s JOIN holidays h ON s.day % 50 = h.day", "hidden by"),
     "limit": (
         "SELECT amount FROM (SELECT * FROM sales ORDER BY item LIMIT 500) s JOIN holidays USING (day)",
@@ -43,12 +43,6 @@ REASONS = {
     ),
     "most rows match": ("SELECT amount FROM sales JOIN days USING (day)", "Most rows match"),
     "overlap": ("SELECT amount FROM sales JOIN items USING (item) WHERE color = 'red'", "item.* overlap"),
-    # No pair of rows has equal keys, so only the filter ever divides by zero.
-    "given up": (
-        "SELECT amount FROM sales s JOIN holidays h "
-        "ON s.item % 50 + 200 = h.day AND s.day < CAST(5 / (h.day - 23) AS INT)",
-        "given up",
-    ),
 }
 
 
@@ -110,6 +104,13 @@ def test_a_join_too_large_for_a_hash_table_is_named(embedded):
     sql = "SELECT a.k FROM t a JOIN t b ON a.k = b.k"
     assert embedded.query(sql).num_rows == 10
     assert ["sorted and merged" in it["reason"] for it in recorded_scans(embedded, sql)] == [True, True]
+
+
+def test_a_filter_that_was_given_up_is_named(embedded):
+    write_tables(embedded.folder)
+    # No week has that theme, so the join with `holidays` never runs.
+    sql = f"SELECT amount FROM ({JOIN} LIMIT 999) s JOIN weeks ON amount % 5 = week WHERE theme = 'Y'"
+    assert "given up" in scan_after(embedded, sql, "sales")["reason"]
 
 
 def test_a_late_filter_is_named_and_costs_no_row(embedded):
