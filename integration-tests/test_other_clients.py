@@ -39,7 +39,7 @@ def fetch(client, info):
 def test_flightsql_dbapi_writes_and_queries(cluster, client):
     assert client.execute_update("INSERT INTO t (k, v) VALUES (1, 'a'), (2, 'b')") == 2
     cursor = flightsql.connect(client).cursor()
-    cursor.execute("INSERT INTO t (k, v) VALUES (3, 'c')")
+    cursor.execute("INSERT INTO t (k, v) VALUES (?, ?)", (3, "c"))
     cursor.execute("SELECT k, v FROM t WHERE k > ? ORDER BY k", (1,))
     assert list(map(tuple, cursor.fetchall())) == [(2, "b"), (3, "c")]
     assert read_back(cluster.folder / "t", "k") == {(1,): 1, (2,): 1, (3,): 1}

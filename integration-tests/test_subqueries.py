@@ -32,9 +32,11 @@ QUERIES = [
     "SELECT k FROM a JOIN b USING (k) WHERE k >= 3",
     "SELECT * FROM a JOIN b ON a.k IS NOT DISTINCT FROM b.k AND a.j = b.j",
     "SELECT k, count(*) OVER (PARTITION BY one) FROM (SELECT k, 1 AS one FROM a) t",
+    "SELECT k, rank() OVER (PARTITION BY one ORDER BY j) FROM (SELECT *, 1 AS one FROM a) t",
     "SELECT count(*) OVER (PARTITION BY k), rank() OVER (ORDER BY k) FROM zeros",
     "SELECT count(*) FROM zeros WHERE k IN (0, 2, 3, 4, 5)",
     "SELECT j, min(k), max(k) FROM odd GROUP BY j",
+    "SELECT day FROM ends WHERE day IN (SELECT moment FROM ends)",
     "SELECT day FROM ends UNION SELECT moment FROM ends",
     "SELECT count(*) FROM (SELECT day FROM ends INTERSECT SELECT moment FROM ends) t",
 ]

@@ -194,7 +194,12 @@ pub(crate) fn parameter_rows(
     batches: &[RecordBatch],
 ) -> impl Iterator<Item = Result<Vec<ScalarValue>>> + Send {
     fn row((batch, row): (&RecordBatch, usize)) -> Result<Vec<ScalarValue>> {
-        batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row)).collect()
+        // Some drivers send each parameter as a union of every type.
+        let plain = |value| match value {
+            ScalarValue::Union(inner, ..) => inner.map_or(ScalarValue::Null, |(_, value)| *value),
+            other => other,
+        };
+        batch.columns().iter().map(|column| ScalarValue::try_from_array(column, row).map(plain)).collect()
     }
     let rows: Vec<_> =
         batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |at| (batch, at))).collect();

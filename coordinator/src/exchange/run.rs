@@ -215,7 +215,11 @@ fn is_hash_table_too_large(error: &DataFusionError) -> bool {
 
 /// Protocol buffers nest only so deep, and a window on a worker does not know which of its keys are constant.
 fn is_lost_in_transit(error: &DataFusionError) -> bool {
-    ["recursion limit reached", "All partition by columns should have an ordering"]
-        .iter()
-        .any(|it| error.message().contains(it))
+    [
+        "recursion limit reached",
+        "All partition by columns should have an ordering",
+        "Expects PARTITION BY expression to be ordered",
+    ]
+    .iter()
+    .any(|it| error.message().contains(it))
 }

@@ -165,7 +165,7 @@ fn below_join(join: &datafusion::logical_expr::Join, key: &Key, null_passes: boo
     let mut inputs = Vec::new();
     let makes_marks = join.null_aware || matches!(join.join_type, LeftMark | RightMark);
     let pairs_nulls = join.null_equality == NullEquality::NullEqualsNull;
-    if !makes_marks && !(is_padded && pairs_nulls) {
+    if !(makes_marks || (is_padded && pairs_nulls)) {
         for (left, right) in &join.on {
             let (own, other) = if side == 0 { (left, right) } else { (right, left) };
             let Some(own) = Key::of(own, schemas[side]).filter(|own| own.column == key.column) else {

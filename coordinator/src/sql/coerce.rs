@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeContainer, TreeNodeRewriter};
 use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -54,7 +54,7 @@ pub(super) fn prepare(expr: Expr, schema: &DFSchema, parameters: &[ScalarValue],
 
 pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
     let typed = expr.transform_up(|expr| {
-        let expr = match with_spark_casts(expr, schema)? {
+        let expr = match with_spark_casts(with_settled_outer_types(expr, schema, zone)?, schema)? {
             // Its plan is settled by now, and settling it again at each level would multiply.
             done @ (Expr::ScalarSubquery(_) | Expr::Exists(_)) => done,
             other => TypeCoercionRewriter::new(schema).f_up(other)?.data,
@@ -95,6 +95,34 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
     })?;
     set_operations::count_copies(aggregates::widen(settled.data.recompute_schema()?)?)
+}
+
+/// A subquery is planned with the types that the columns around it had before they were settled.
+fn with_settled_outer_types(mut expr: Expr, outer: &DFSchema, zone: &str) -> Result<Expr> {
+    let subquery = match &mut expr {
+        Expr::ScalarSubquery(subquery) => subquery,
+        Expr::Exists(it) => &mut it.subquery,
+        Expr::InSubquery(it) => &mut it.subquery,
+        _ => return Ok(expr),
+    };
+    let retyped = |expr: Expr| match &expr {
+        Expr::OuterReferenceColumn(stale, column)
+            if let Some(field) = outer.maybe_index_of_column(column).map(|at| outer.field(at))
+                && field.data_type() != stale.data_type() =>
+        {
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field.clone(), column.clone())))
+        }
+        _ => Ok(Transformed::no(expr)),
+    };
+    let references = std::mem::take(&mut subquery.outer_ref_columns).map_elements(retyped)?;
+    subquery.outer_ref_columns = references.data;
+    if references.transformed {
+        let resettle = |node: LogicalPlan| {
+            node.map_expressions(|it| it.transform_up(retyped))?.map_data(|node| settle_node(node, zone))
+        };
+        subquery.subquery = Arc::new(LogicalPlan::clone(&subquery.subquery).transform_up(resettle)?.data);
+    }
+    Ok(expr)
 }
 
 fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -155,6 +183,18 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         {
             call.func = functions::named(call.name())?;
             call.args.iter_mut().collect()
+        }
+        Expr::InSubquery(test) => {
+            let rows = test.subquery.subquery.clone();
+            if let [member] = &rows.schema().columns()[..]
+                && let Some(common) =
+                    common_type(&[kind(&test.expr), rows.schema().field(0).data_type().clone()])
+            {
+                let member = col(member.clone()).cast_to(&common, rows.schema())?.alias(&member.name);
+                test.subquery.subquery = Arc::new(LogicalPlanBuilder::from(rows).project([member])?.build()?);
+                *test.expr = std::mem::take(&mut *test.expr).cast_to(&common, schema)?;
+            }
+            Vec::new()
         }
         Expr::ScalarSubquery(subquery) => return only_row(subquery.clone()).map(Expr::ScalarSubquery),
         _ => return Ok(expr),
@@ -227,9 +267,17 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
         {
             when(condition.clone(), then.clone()).otherwise(otherwise.clone())?
         }
-        Expr::InList(mut list) => {
-            one_zero(&mut list.expr, schema)?;
-            Expr::InList(list)
+        // A set tells -0.0 from 0.0, so each zero comes with its twin.
+        Expr::InList(mut test)
+            if test.expr.get_type(schema)?.is_floating()
+                && !matches!(test.list.last(), Some(Expr::Case(_))) =>
+        {
+            let zero = lit(ScalarValue::new_zero(&test.expr.get_type(schema)?)?);
+            let twin =
+                |value: &Expr| when(value.clone().eq(zero.clone()), -value.clone()).otherwise(value.clone());
+            let twins = test.list.iter().map(twin).collect::<Result<Vec<_>>>()?;
+            test.list.extend(twins);
+            Expr::InList(test)
         }
         Expr::WindowFunction(mut call) => {
             let keys = call

@@ -163,6 +163,16 @@ impl VisitorMut for Rewriter<'_> {
         ControlFlow::Continue(())
     }
 
+    /// The least `BIGINT` is one only together with its sign.
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        if let Expr::UnaryOp { op: UnaryOperator::Minus, expr: size } = expr
+            && matches!(&**size, Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.parse() == Ok(1u64 << 63))
+        {
+            *expr = Expr::value(Value::Number(i64::MIN.to_string(), false));
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
         use BinaryOperator::*;
         reassociate(expr);
@@ -176,7 +186,7 @@ impl VisitorMut for Rewriter<'_> {
                 if digits.contains(['e', 'E']) {
                     let text = Expr::value(Value::SingleQuotedString(std::mem::take(digits)));
                     *expr = cast(text, DataType::Double(ExactNumberInfo::None));
-                } else if digits.parse::<u64>().is_ok_and(|number| number > 1 << 63) {
+                } else if digits.parse::<u64>().is_ok_and(|number| number >= 1 << 63) {
                     let size = ExactNumberInfo::Precision(digits.len() as u64);
                     *expr = cast(
                         Expr::value(Value::SingleQuotedString(std::mem::take(digits))),

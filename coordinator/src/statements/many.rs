@@ -42,7 +42,12 @@ async fn change_many(context: &Arc<Context>, parsed: &Parsed, parameters: &[Reco
     let (session, activity) = (&context.session, &context.activity);
     let table = match &parsed.tree {
         Statement::Insert(insert) if matches!(insert.replace, Replace::Nothing) => {
-            if let Some(insert) = as_one_insert(insert)? {
+            let is_union = |column: &arrow::array::ArrayRef| {
+                matches!(column.data_type(), arrow::datatypes::DataType::Union(..))
+            };
+            if let Some(insert) = as_one_insert(insert)?
+                .filter(|_| !parameters.iter().flat_map(RecordBatch::columns).any(is_union))
+            {
                 let given = parameters
                     .iter()
                     .flat_map(|batch| batch.schema_ref().fields().iter())

@@ -82,12 +82,13 @@ pub fn planner() -> Arc<dyn ExprPlanner> {
 
 /// The types that a call's arguments are cast to, and the type of its result.
 type Typing = Option<(Vec<DataType>, DataType)>;
+type Typer = dyn Fn(&[DataType]) -> Typing + Send + Sync;
 
 /// A function of Weir's own. Its name identifies it.
 struct Function {
     name: &'static str,
     signature: Signature,
-    typing: Box<dyn Fn(&[DataType]) -> Typing + Send + Sync>,
+    typing: Box<Typer>,
     body: Box<dyn Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync>,
 }
 

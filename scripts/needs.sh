@@ -1,0 +1,46 @@
+# Sourced by the other scripts: finds the checkout, and installs what they need.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+target=${CARGO_TARGET_DIR:-$PWD/target}
+export PATH=$target/venv/bin:$target/tools/bin:$PATH
+
+# Takes PROGRAM:PACKAGE pairs, and installs the Debian package of each program that is missing.
+need_debian() {
+    local pair missing=() root=()
+    for pair; do
+        command -v "${pair%:*}" > /dev/null || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get > /dev/null; then
+        echo "Install your system's packages for ${missing[*]}, and run this again." >&2
+        exit 1
+    fi
+    ((EUID == 0)) || root=(sudo)
+    "${root[@]}" apt-get update -qq
+    "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
+}
+
+# Likewise for conda-forge, into the target folder.
+need_conda() {
+    local pair
+    for pair; do
+        command -v "${pair%:*}" > /dev/null && continue
+        if ! command -v micromamba > /dev/null; then
+            echo "Install micromamba, or put ${*%:*} on PATH, and run this again." >&2
+            exit 1
+        fi
+        micromamba create -q -y -p "$target/tools" -c conda-forge "${@#*:}"
+        return
+    done
+}
+
+need_python() {
+    [[ -x $target/venv/bin/pip ]] || python3 -m venv "$target/venv"
+    "$target/venv/bin/pip" install -q --disable-pip-version-check -r requirements.txt
+}
+
+if ! command -v cargo > /dev/null; then
+    echo "Install Rust 1.95 or newer, for instance with rustup, and run this again." >&2
+    exit 1
+fi
+need_debian protoc:protobuf-compiler cc:build-essential
