@@ -42,7 +42,7 @@ def without_struct_names(value):
 
 
 def comparable(answer):
-    """Any error will do for another. The width of a whole number and the digits of a decimal's type may differ."""
+    """Any error will do for another. A whole number may be wider, and a decimal have more digits."""
     if answer.startswith(cases.ERROR):
         return cases.ERROR
     return re.sub(r"\b(tinyint|bigint)\b", "int", re.sub(r"decimal\(\d+,", "decimal(", answer))
