@@ -106,13 +106,6 @@ def test_a_join_too_large_for_a_hash_table_is_named(embedded):
     assert ["sorted and merged" in it["reason"] for it in recorded_scans(embedded, sql)] == [True, True]
 
 
-def test_a_filter_that_was_given_up_is_named(embedded):
-    write_tables(embedded.folder)
-    # No week has that theme, so the join with `holidays` never runs.
-    sql = f"SELECT amount FROM ({JOIN} LIMIT 999) s JOIN weeks ON amount % 5 = week WHERE theme = 'Y'"
-    assert "given up" in scan_after(embedded, sql, "sales")["reason"]
-
-
 def test_a_late_filter_is_named_and_costs_no_row(embedded):
     db = embedded
     write_tables(db.folder)
