@@ -51,8 +51,9 @@ class Queries:
         return self.pick([*shapes, self.limited, self.filtered, self.computed, self.named])(depth)
 
     def constant(self):
-        kind = self.pick(self.kinds)
-        return literal(None if self.random.random() < 0.03 else self.pick(VALUES[kind]), kind)
+        table = self.pick(self.large + self.small)
+        value = self.pick(VALUES[table.kind] + table.edges)
+        return literal(None if self.random.random() < 0.03 else value, table.kind)
 
     def predicate(self):
         negation = self.pick(["", "", "NOT "])

@@ -20,7 +20,9 @@ FAMILIES = [
     FLOATS,
     [pa.float64()],
     [pa.string()],
+    [INSTANT],
     [pa.string()],
+    [WALL_TIME],
     [pa.date32(), WALL_TIME],
     [pa.date32()],
     [INSTANT],
@@ -33,20 +35,22 @@ FAMILIES = [
 class Table:
     name: str
     rows: pa.Table
+    # The least and the greatest key of each file, which is where a wrong bound loses a row.
+    edges: list
 
     @property
     def kind(self):
         return self.rows["k"].type
 
 
-def draw_table(random, folder, kind, count):
-    """Write a table of `count` rows."""
+def draw_table(random, folder, kind, count, values):
+    """Write a table of `count` rows, whose keys are among `values`."""
     nulls = random.choice([0, 0, 0.1, 0.3])
 
     def column(values):
         return [None if random.random() < nulls else random.choice(values) for _ in range(count)]
 
-    keys = column(VALUES[kind])
+    keys = column(values)
     if random.random() < 0.85:
         keys.sort(key=ascending, reverse=random.random() < 0.3)
     second = column(range(4))
@@ -65,7 +69,8 @@ def draw_table(random, folder, kind, count):
         partition_by = []
     files = [draw_file(random, part) for part in draw_parts(random, rows, partition_by)]
     write_table(folder, files, partition_by)
-    return Table(folder.name, rows)
+    ordered = [sorted(file.rows["k"].drop_null().to_pylist(), key=ascending) for file in files]
+    return Table(folder.name, rows, [key for keys in ordered for key in keys[:1] + keys[-1:]])
 
 
 def draw_parts(random, rows, partition_by):
@@ -99,11 +104,15 @@ def draw_file(random, rows):
     return File(rows, stats, parquet)
 
 
-def draw_tables(random, folder, suffix):
-    """Two large tables and two small ones, whose keys can be compared."""
-    family = random.choice(FAMILIES)
+def draw_tables(random, folder, seed):
+    """Two large tables and two small ones, whose keys can be compared. Seeds take the families in turn."""
+    family = FAMILIES[seed % len(FAMILIES)]
     counts = {"a": random.randint(30, 70), "b": random.randint(10, 40), "c": random.randint(2, 8)}
     counts["d"] = random.randint(0, 3)
-    return [
-        draw_table(random, folder / f"{name}{suffix}", random.choice(family), n) for name, n in counts.items()
-    ]
+    tables = []
+    for name, count in counts.items():
+        kind = random.choice(family)
+        edges = [key for table in tables[:2] if table.kind == kind for key in table.edges]
+        values = VALUES[kind] + edges * 3 * (name in "cd")
+        tables.append(draw_table(random, folder / f"{name}{seed}", kind, count, values))
+    return tables

@@ -1,13 +1,15 @@
 //! The file index: a snapshot's files as Arrow columns.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::*;
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{CastOptions, cast_with_options, concat, concat_batches, filter, filter_record_batch};
 use arrow::datatypes::{DataType, UInt64Type};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
+use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
+use datafusion::logical_expr::Accumulator;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -18,7 +20,7 @@ use crate::statistics::logged_bounds;
 
 const PATH: usize = 0;
 const SIZE: usize = 1;
-const ROWS: usize = 2;
+const LIVE_ROWS: usize = 2;
 const DELETED: usize = 3;
 const STATS: usize = 4;
 /// The rest of the `add` action, as JSON.
@@ -31,7 +33,21 @@ const PARTITIONS: usize = 6;
 pub struct FileIndex {
     layout: Arc<Layout>,
     files: RecordBatch,
+    sizes: UInt64Array,
+    live_rows: UInt64Array,
+    totals: OnceLock<Totals>,
     bounds: Mutex<HashMap<ColumnPath, Bounds>>,
+    extremes: Mutex<HashMap<usize, Option<[ScalarValue; 2]>>>,
+}
+
+/// Sums over some files.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub bytes: u64,
+    /// The live rows of the files whose rows the log counts.
+    pub rows: u64,
+    /// The bytes of the other files, if there are any.
+    pub uncounted_bytes: Option<u64>,
 }
 
 impl FileIndex {
@@ -42,7 +58,7 @@ impl FileIndex {
         for add in adds {
             let mut add = add?;
             sizes.append_value(add.size);
-            rows.append_option(add.rows());
+            rows.append_option(add.rows().map(|rows| rows.saturating_sub(add.deleted_rows())));
             deleted.append_value(add.deleted_rows());
             for (column, values) in &mut partitions {
                 values.append_option(partition_text(&layout, *column, &add));
@@ -55,11 +71,20 @@ impl FileIndex {
             vec![&mut paths, &mut sizes, &mut rows, &mut deleted, &mut stats, &mut rests];
         builders.extend(partitions.iter_mut().map(|(_, values)| values as &mut dyn ArrayBuilder));
         let columns = builders.into_iter().enumerate().map(|(at, it)| (at.to_string(), it.finish(), true));
-        Ok(Self {
-            files: RecordBatch::try_from_iter_with_nullable(columns)?,
+        Ok(Self::of(layout, RecordBatch::try_from_iter_with_nullable(columns)?, HashMap::new()))
+    }
+
+    fn of(layout: Arc<Layout>, files: RecordBatch, bounds: HashMap<ColumnPath, Bounds>) -> Self {
+        let [sizes, live_rows] = [SIZE, LIVE_ROWS].map(|at| files.column(at).as_primitive().clone());
+        Self {
             layout,
-            bounds: Mutex::default(),
-        })
+            files,
+            sizes,
+            live_rows,
+            totals: OnceLock::new(),
+            bounds: Mutex::new(bounds),
+            extremes: Mutex::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -75,21 +100,57 @@ impl FileIndex {
     }
 
     pub fn sizes(&self) -> &[u64] {
-        self.numbers(SIZE).values()
+        self.sizes.values()
     }
 
     pub fn bytes(&self) -> u64 {
-        self.sizes().iter().fold(0, |sum, size| sum.saturating_add(*size))
+        self.totals().bytes
+    }
+
+    pub fn totals(&self) -> Totals {
+        *self.totals.get_or_init(|| self.sum(0..self.len()))
+    }
+
+    pub fn totals_of(&self, files: &BooleanBuffer) -> Totals {
+        if files.count_set_bits() == self.len() { self.totals() } else { self.sum(files.set_indices()) }
+    }
+
+    fn sum(&self, files: impl Iterator<Item = usize>) -> Totals {
+        let mut totals = Totals::default();
+        for file in files {
+            let size = self.sizes()[file];
+            totals.bytes = totals.bytes.saturating_add(size);
+            match self.live_rows(file) {
+                Some(rows) => totals.rows = totals.rows.saturating_add(rows),
+                None => {
+                    totals.uncounted_bytes = Some(totals.uncounted_bytes.unwrap_or(0).saturating_add(size))
+                }
+            }
+        }
+        totals
+    }
+
+    /// The least and the greatest of a column's bounds. They are null if no file has any.
+    pub fn extremes(&self, column: usize) -> Option<[ScalarValue; 2]> {
+        let find = || {
+            let Bounds { min, max, .. } = self.bounds(&column.into())?;
+            let (mut least, mut greatest) = (
+                MinAccumulator::try_new(min.data_type()).ok()?,
+                MaxAccumulator::try_new(max.data_type()).ok()?,
+            );
+            least.update_batch(&[min]).and(greatest.update_batch(&[max])).ok()?;
+            Some([least.evaluate().ok()?, greatest.evaluate().ok()?])
+        };
+        self.extremes.lock().entry(column).or_insert_with(find).clone()
     }
 
     /// The file's rows that are not deleted, if the log says.
     pub fn live_rows(&self, file: usize) -> Option<u64> {
-        let rows = self.numbers(ROWS);
-        rows.is_valid(file).then(|| rows.value(file).saturating_sub(self.numbers(DELETED).value(file)))
+        self.live_rows.is_valid(file).then(|| self.live_rows.value(file))
     }
 
     pub fn deleted_rows(&self, file: usize) -> u64 {
-        self.numbers(DELETED).value(file)
+        self.files.column(DELETED).as_primitive::<UInt64Type>().value(file)
     }
 
     pub fn add(&self, file: usize) -> Result<Add> {
@@ -129,7 +190,7 @@ impl FileIndex {
             };
             bounds.insert(path, joined);
         }
-        Ok(Self { layout: self.layout.clone(), files, bounds: Mutex::new(bounds) })
+        Ok(Self::of(self.layout.clone(), files, bounds))
     }
 
     fn parse_bounds(&self, path: &ColumnPath) -> Option<Bounds> {
@@ -150,10 +211,6 @@ impl FileIndex {
 
     fn texts(&self, column: usize) -> &StringViewArray {
         self.files.column(column).as_string_view()
-    }
-
-    fn numbers(&self, column: usize) -> &UInt64Array {
-        self.files.column(column).as_primitive::<UInt64Type>()
     }
 }
 

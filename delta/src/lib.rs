@@ -28,7 +28,7 @@ pub use conflict::Conflict;
 pub use deletion_vector::{read_deletion_vector, write_deletion_vectors};
 pub use footer::{Footer, read_footer};
 pub use history::{Commit, history, version_at};
-pub use index::{FileIndex, partition_values};
+pub use index::{FileIndex, Totals, partition_values};
 pub use kernel::stamps;
 pub use location::Location;
 pub use log::Logs;

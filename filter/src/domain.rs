@@ -81,7 +81,7 @@ fn float(value: f64) -> i64 {
 
 /// An integer or a byte string. `View` is the form in which columns and bounds offer it.
 pub(crate) trait Key: Ord + Clone + std::borrow::Borrow<Self::View> {
-    type View: Ord + ?Sized;
+    type View: Ord + ToOwned<Owned = Self> + ?Sized;
 
     /// The same in every process.
     fn hash(view: &Self::View) -> u64;

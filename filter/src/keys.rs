@@ -3,11 +3,12 @@
 use std::fmt;
 
 use arrow::array::Array;
-use arrow::datatypes::DataType;
+
 use arrow::error::ArrowError;
 
 use crate::bloom::Bloom;
-use crate::domain::{self, Column, Key};
+use crate::collector::KeyCollector;
+use crate::domain::Key;
 use crate::set::KeySet;
 
 /// A set of keys of one type, or a cover of it.
@@ -137,65 +138,6 @@ fn unflatten<K: Key>(keys: Vec<K>, words: &[u32]) -> Result<KeySet<K>, ArrowErro
     }
 }
 
-/// Gathers keys from a stream of columns, in memory of a few times its budget.
-#[derive(Debug)]
-pub struct KeyCollector {
-    keys: Keys,
-    budget: usize,
-    integers: Vec<i64>,
-    strings: Vec<Vec<u8>>,
-    unsorted_bytes: usize,
-}
-
-impl KeyCollector {
-    pub fn new(kind: &DataType, budget: usize) -> Result<Self, ArrowError> {
-        let set = match domain::column(&arrow::array::new_empty_array(kind)) {
-            Some(Column::Integers(_)) => AnySet::Integers(KeySet::Exact(Vec::new())),
-            Some(Column::Strings(_)) => AnySet::Strings(KeySet::Exact(Vec::new())),
-            None => return Err(invalid(format!("a filter cannot hold keys of type {kind}"))),
-        };
-        let keys = Keys { set, has_null: false };
-        Ok(Self { keys, budget, integers: Vec::new(), strings: Vec::new(), unsorted_bytes: 0 })
-    }
-
-    pub fn insert(&mut self, column: &dyn Array) -> Result<(), ArrowError> {
-        let nulls = column.nulls();
-        let rows = (0..column.len()).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
-        match (domain::column(column), &self.keys.set) {
-            (Some(Column::Integers(values)), AnySet::Integers(_)) => {
-                self.integers.extend(rows.map(|row| values[row]));
-                self.unsorted_bytes = self.integers.len() * size_of::<i64>();
-            }
-            (Some(Column::Strings(values)), AnySet::Strings(_)) => {
-                for key in rows.map(|row| values[row].to_vec()) {
-                    self.unsorted_bytes += key.bytes();
-                    self.strings.push(key);
-                }
-            }
-            _ => return Err(invalid(format!("keys of type {} do not fit this filter", column.data_type()))),
-        }
-        self.keys.has_null |= column.null_count() > 0;
-        if self.unsorted_bytes > self.budget {
-            self.absorb();
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Keys {
-        self.absorb();
-        self.keys
-    }
-
-    fn absorb(&mut self) {
-        match &mut self.keys.set {
-            AnySet::Integers(set) => set.extend(std::mem::take(&mut self.integers)),
-            AnySet::Strings(set) => set.extend(std::mem::take(&mut self.strings)),
-        }
-        self.unsorted_bytes = 0;
-        self.keys.shrink(self.budget, true);
-    }
-}
-
-fn invalid(message: impl Into<String>) -> ArrowError {
+pub(crate) fn invalid(message: impl Into<String>) -> ArrowError {
     ArrowError::InvalidArgumentError(message.into())
 }

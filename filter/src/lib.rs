@@ -5,6 +5,7 @@
 //! pages. Every step may let too much through; none may reject a key that was put in.
 
 mod bloom;
+mod collector;
 mod domain;
 mod filter;
 mod keys;
@@ -12,9 +13,10 @@ mod set;
 
 #[doc(hidden)]
 pub use bloom::Bloom;
+pub use collector::KeyCollector;
 pub use domain::is_key_type;
 pub use filter::{Filter, Relation};
-pub use keys::{KeyCollector, Keys};
+pub use keys::Keys;
 
 #[cfg(test)]
 mod tests;

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::compute::SortOptions;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
@@ -22,6 +23,9 @@ pub enum Step {
     Collect(Collect),
     Bin(Bin),
     Write(Write),
+    /// Passes rows through that are known to be sorted by the expressions. For each: whether it descends, and
+    /// whether its nulls come first.
+    Sorted(Vec<(bool, bool)>),
 }
 
 #[derive(Clone, Debug)]
@@ -59,10 +63,22 @@ impl StepExec {
         };
         let properties = match &*step {
             Step::Collect(_) => input.properties().clone(),
+            Step::Sorted(directions) => {
+                let key = |(expr, &(descending, nulls_first)): (&Expr, _)| {
+                    PhysicalSortExpr::new(expr.clone(), SortOptions { descending, nulls_first })
+                };
+                let mut known = input.equivalence_properties().clone();
+                known.add_ordering(expressions.iter().zip(directions).map(key));
+                Arc::new(PlanProperties::clone(input.properties()).with_eq_properties(known))
+            }
             Step::Bin(bin) => Arc::new(with_schema(bin.schema(&input.schema()))),
             Step::Write(_) => Arc::new(with_schema(Written::schema())),
         };
         Arc::new(Self { step, expressions, input, properties })
+    }
+
+    pub fn step(&self) -> &Step {
+        &self.step
     }
 }
 
@@ -74,6 +90,7 @@ impl DisplayAs for StepExec {
                 let filters = collect.filters.iter().zip(&self.expressions);
                 write!(f, "{}", filters.map(|(id, key)| format!("filter {id} from {key}")).join(", "))
             }
+            Step::Sorted(_) => write!(f, "by {}", self.expressions.iter().join(", ")),
             Step::Bin(Bin::Spread { .. }) => write!(f, "by partition"),
             Step::Bin(Bin::Curve { cuts, .. }) => write!(f, "by curve, cells={}", cuts.len() + 1),
             Step::Write(write) => {
@@ -88,6 +105,7 @@ impl ExecutionPlan for StepExec {
         match *self.step {
             Step::Collect(_) => "CollectExec",
             Step::Bin(_) => "BinExec",
+            Step::Sorted(_) => "SortedExec",
             Step::Write(_) => "WriteExec",
         }
     }
@@ -101,7 +119,7 @@ impl ExecutionPlan for StepExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![matches!(*self.step, Step::Collect(_))]
+        vec![matches!(*self.step, Step::Collect(_) | Step::Sorted(_))]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -134,6 +152,7 @@ impl ExecutionPlan for StepExec {
         let batches = match &*self.step {
             Step::Collect(collect) => collect.run(run)?,
             Step::Bin(bin) => bin.run(run)?,
+            Step::Sorted(_) => return Ok(run.input),
             Step::Write(write) => write.run(run)?,
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

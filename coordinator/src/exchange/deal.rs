@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::physical_expr::PhysicalExpr;
-use weir_delta::{Add, FileIndex, Snapshot, Test};
+use weir_delta::{Add, Snapshot, Test};
 use weir_proto::FilePart;
 use weir_worker::Probe;
 
-use crate::plan::{Obstacle, Pick};
+use crate::plan::{Candidates, Obstacle, Pick};
 
 /// No file is cut into slices smaller than this.
 const SLICE_BYTES: u64 = 2 << 20;
@@ -27,7 +27,7 @@ pub(crate) struct Listing {
     /// The static predicates, unless the statement picked the files itself.
     pub(crate) test: Option<Test>,
     /// What is left after static pruning.
-    pub(crate) files: Vec<Pick>,
+    pub(crate) files: Candidates,
     pub(crate) probes: Vec<(Probe, Arc<dyn PhysicalExpr>)>,
     /// Of each task.
     pub(crate) partitions: usize,
@@ -38,26 +38,31 @@ pub(crate) struct Listing {
     pub(crate) obstacle: Option<Obstacle>,
 }
 
-pub(crate) fn work_bytes(files: &FileIndex, file: usize) -> u64 {
-    files.sizes()[file].max(files.live_rows(file).unwrap_or(0).saturating_mul(ROW_BYTES))
+pub(crate) fn work_bytes(bytes: u64, rows: u64) -> u64 {
+    bytes.max(rows.saturating_mul(ROW_BYTES))
 }
 
 /// Gives each of `files` in turn to the task with the least work, so neighbours part ways. When
 /// there are too few to go round, they are cut into slices. `allow` may refuse a file.
 pub(super) fn deal(
     listing: &Listing,
-    files: &[&Pick],
+    files: &[Pick],
     tasks: usize,
     with_bounds: bool,
     allow: &dyn Fn(&Add) -> Result<()>,
 ) -> Result<Vec<Vec<FilePart>>> {
     let index = &listing.snapshot.files;
-    let total = files.iter().fold(0u64, |sum, pick| sum.saturating_add(work_bytes(index, pick.file)));
-    let fair_share = (total / (tasks * listing.partitions).max(1) as u64).max(SLICE_BYTES);
+    let work_of = |picks: &[Pick]| {
+        let each = picks
+            .iter()
+            .map(|pick| work_bytes(index.sizes()[pick.file], index.live_rows(pick.file).unwrap_or(0)));
+        each.fold(0, u64::saturating_add)
+    };
+    let fair_share = (work_of(files) / (tasks * listing.partitions).max(1) as u64).max(SLICE_BYTES);
     let mut shares = vec![Vec::new(); tasks];
     let mut loads: BinaryHeap<_> = (0..tasks).map(|task| Reverse((0u64, task))).collect();
     for unit in files.chunk_by(|a, b| listing.is_binned && a.bin == b.bin) {
-        let work = unit.iter().fold(0u64, |sum, pick| sum.saturating_add(work_bytes(index, pick.file)));
+        let work = work_of(unit);
         let slices =
             if listing.is_binned { 1 } else { (work.saturating_add(fair_share / 2) / fair_share).max(1) };
         for slice in 0..slices {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::replace_children_if_necessary;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, SessionStateBuilderExt,
     WorkerResolver,
@@ -18,7 +20,7 @@ use datafusion_distributed::{
 use tonic::codegen::http::{HeaderMap, HeaderName};
 use url::Url;
 use weir_cluster::Channels;
-use weir_worker::{ATTEMPT_HEADER, Codec, ScanExec, ZONE_HEADER};
+use weir_worker::{ATTEMPT_HEADER, Codec, ScanExec, Step, StepExec, ZONE_HEADER};
 
 /// `plan` in stages. Gives `state` what it takes to run them.
 pub(super) async fn distribute(
@@ -41,7 +43,7 @@ pub(super) async fn distribute(
     let planning = SessionStateBuilder::new()
         .with_config(state.config().clone())
         .with_runtime_env(state.runtime_env().clone())
-        .with_query_planner(Arc::new(Planned(plan)))
+        .with_query_planner(Arc::new(Planned(plan.transform_up(with_stated_order)?.data)))
         .with_distributed_planner()
         .with_distributed_worker_resolver(Workers(workers.into()))
         .with_distributed_channel_resolver(channels.clone())
@@ -57,6 +59,23 @@ pub(super) async fn distribute(
         .build();
     *state.config_mut() = planning.config().clone();
     planning.query_planner().create_physical_plan(&LogicalPlanBuilder::empty(false).build()?, &planning).await
+}
+
+/// A window needs no sort by a key that is constant, or equal to another. That is not known across a shuffle, so
+/// this says it outright.
+fn with_stated_order(node: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let keys = match (node.downcast_ref::<WindowAggExec>(), node.downcast_ref::<BoundedWindowAggExec>()) {
+        (Some(window), _) => window.partition_by_sort_keys()?,
+        (_, Some(window)) => window.partition_by_sort_keys()?,
+        _ => Vec::new(),
+    };
+    if keys.is_empty() {
+        return Ok(Transformed::no(node));
+    }
+    let (keys, directions) =
+        keys.into_iter().map(|key| (key.expr, (key.options.descending, key.options.nulls_first))).unzip();
+    let input = StepExec::plan(Arc::new(Step::Sorted(directions)), keys, node.children()[0].clone());
+    replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
 }
 
 fn tasks_for_scan(event: DesiredTaskCountEvent) -> Option<Result<DesiredTaskCountEventResponse>> {

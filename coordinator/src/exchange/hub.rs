@@ -6,7 +6,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arrow::buffer::BooleanBuffer;
 use datafusion::common::{Result, internal_err};
+use datafusion::physical_plan::ExecutionPlan;
 use weir_delta::Test;
 use weir_filter::{Filter, Keys};
 use weir_proto::{FilePart, KeyReport, Outcome, ScanCounts, Seat, Share, to_worker};
@@ -14,16 +16,18 @@ use weir_worker::KEY_BUDGET_BYTES;
 
 use super::deal::{Listing, deal};
 use super::report::{Course, ScanReport};
+use super::waits::waiting_scans;
 use crate::catalog::Access;
 use crate::settings::{Setting, Settings};
 
 const PARTS_PER_MESSAGE: usize = 2048;
+/// A table of this size, whose files cannot be skipped, is read sooner than a filter is waited for.
+const SMALL_BYTES: u64 = 16 << 20;
 
 pub(super) struct Hub {
     scans: Vec<Dealing>,
     filters: HashMap<u32, Gathering>,
     access: Arc<Access>,
-    patience: Duration,
     /// Messages for one peer, or for all.
     pub(super) outbox: Vec<(Option<usize>, to_worker::Message)>,
 }
@@ -39,32 +43,46 @@ struct Dealing {
     listing: Listing,
     /// The threshold that the table is below, which keeps filters from skipping its files.
     threshold: Option<Setting>,
+    patience: Duration,
     /// The peers that have asked for files, and when the first did.
     waiting: Vec<(usize, Seat)>,
     asked: Option<Instant>,
     waited: Duration,
     /// Whether the files were dealt before every filter was whole.
     was_late: bool,
+    /// The files that the filters pass, once no more filters are to come.
+    passed: Option<BooleanBuffer>,
     shares: Option<Result<Vec<Vec<FilePart>>, String>>,
     counts: ScanCounts,
 }
 
 impl Hub {
-    pub(super) fn new(listings: Vec<Listing>, settings: &Settings, access: Arc<Access>) -> Self {
+    pub(super) fn new(
+        plan: &dyn ExecutionPlan,
+        listings: Vec<Listing>,
+        settings: &Settings,
+        access: Arc<Access>,
+    ) -> Self {
         let probes = listings.iter().flat_map(|listing| &listing.probes);
         let filters =
             probes.map(|(probe, _)| (probe.filter, Gathering::Open(None, HashSet::new()))).collect();
-        let dealing = |listing: Listing| {
+        let threshold = |listing: &Listing| {
             let files = &listing.snapshot.files;
             let measures =
                 [(Setting::PruningFiles, files.len() as u64), (Setting::PruningBytes, files.bytes())];
-            let threshold =
-                measures.into_iter().find(|(setting, own)| *own < settings.amount(*setting)).map(|it| it.0);
-            let counts = ScanCounts::default();
+            measures.into_iter().find(|(setting, own)| *own < settings.amount(*setting)).map(|it| it.0)
+        };
+        let is_large = |it: &Listing| threshold(it).is_none() || it.snapshot.files.bytes() > SMALL_BYTES;
+        let waits = waiting_scans(plan, &listings, is_large);
+        let patience = Duration::from_millis(settings.amount(Setting::PruningWait).min(u32::MAX.into()));
+        let dealing = |(listing, waits): (Listing, bool)| {
+            let (threshold, counts) = (threshold(&listing), ScanCounts::default());
             Dealing {
                 listing,
                 threshold,
+                patience: if waits { patience } else { Duration::ZERO },
                 was_late: false,
+                passed: None,
                 waiting: Vec::new(),
                 asked: None,
                 waited: Duration::ZERO,
@@ -72,12 +90,10 @@ impl Hub {
                 counts,
             }
         };
-        let patience = Duration::from_millis(settings.amount(Setting::PruningWait).min(u32::MAX.into()));
         Self {
-            scans: listings.into_iter().map(dealing).collect(),
+            scans: listings.into_iter().zip(waits).map(dealing).collect(),
             filters,
             access,
-            patience,
             outbox: Vec::new(),
         }
     }
@@ -141,13 +157,13 @@ impl Hub {
                 let is_late = states().any(|state| matches!(state, Gathering::Open(..)));
                 let is_void = states()
                     .any(|it| matches!(it, Gathering::Whole(it) if it.is_empty() && !it.passes_null()));
-                if is_late && !is_void && now < asked + self.patience {
-                    next = next.into_iter().chain([asked + self.patience]).min();
+                if is_late && !is_void && now < asked + scan.patience {
+                    next = next.into_iter().chain([asked + scan.patience]).min();
                     continue;
                 }
                 let passed = scan.passing(&self.filters);
-                let files: Vec<_> =
-                    scan.listing.files.iter().filter(|pick| passed.value(pick.file)).collect();
+                let files = scan.listing.files.among(&passed);
+                scan.passed = (!is_late).then_some(passed);
                 let with_bounds = scan.listing.wants_bounds || (is_late && scan.threshold.is_none());
                 let allow = |add: &_| self.access.check_file(&scan.listing.snapshot.location, add);
                 let shares = deal(&scan.listing, &files, first.tasks as usize, with_bounds, &allow);
@@ -174,7 +190,7 @@ impl Hub {
             let course = Course {
                 listing: &scan.listing,
                 filters: scan.listing.probes.iter().map(whole).collect(),
-                passed: scan.passing(&self.filters),
+                passed: scan.passed.clone().unwrap_or_else(|| scan.passing(&self.filters)),
                 counts: &scan.counts,
                 threshold: scan.threshold,
                 was_late: scan.was_late,
@@ -198,7 +214,7 @@ impl Dealing {
         Test::All(tests.collect())
     }
 
-    fn passing(&self, filters: &HashMap<u32, Gathering>) -> arrow::buffer::BooleanBuffer {
+    fn passing(&self, filters: &HashMap<u32, Gathering>) -> BooleanBuffer {
         let test = if self.threshold.is_none() { self.runtime_test(filters) } else { Test::ALWAYS };
         test.run(&*self.listing.snapshot.files)
     }

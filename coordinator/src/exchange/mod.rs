@@ -6,6 +6,7 @@ mod distribute;
 mod hub;
 mod report;
 mod run;
+mod waits;
 
 pub(crate) use deal::{Listing, work_bytes};
 pub(crate) use report::{JoinKey, ScanReport, ScanSummary};

@@ -123,8 +123,7 @@ impl Course<'_> {
     pub(super) fn summary(&self) -> ScanSummary {
         let Self { listing, counts, .. } = self;
         let (index, probes) = (&listing.snapshot.files, listing.probes.iter().zip(&self.filters));
-        let is_skipped =
-            |file: usize| !self.passed.value(file) && counts.files.binary_search(&(file as u64)).is_err();
+        let read_in_vain = counts.files.iter().filter(|&&file| !self.passed.value(file as usize)).count();
         let describe = |((probe, key), filter): (&(weir_worker::Probe, _), &Option<&Arc<Filter>>)| {
             let column =
                 Term::of(key, &listing.schema).map(|term| listing.snapshot.layout.name_of(&term.path));
@@ -146,8 +145,9 @@ impl Course<'_> {
             location: listing.snapshot.location.url().clone(),
             witness: counts.files.get(counts.files.len() / 2).map(|&file| index.path(file as usize).into()),
             files_total: index.len() as u64,
-            files_skipped_static: index.len().saturating_sub(listing.files.len()) as u64,
-            files_skipped_runtime: listing.files.iter().filter(|pick| is_skipped(pick.file)).count() as u64,
+            files_skipped_static: index.len().saturating_sub(listing.files.count()) as u64,
+            files_skipped_runtime: listing.files.count_among(&!&self.passed).saturating_sub(read_in_vain)
+                as u64,
             files_read: counts.files.len() as u64,
             bytes_read: counts.bytes,
             row_groups_skipped: counts.row_groups_skipped,
@@ -172,15 +172,13 @@ impl Course<'_> {
             1 if self.threshold.is_none() => self.passed.clone(),
             _ => Test::may_pass(key, schema, filter.clone()).run(&*snapshot.files),
         };
-        let share = |test: &dyn Fn(usize) -> bool| {
-            files.iter().filter(|pick| test(pick.file)).count() as f64 / files.len().max(1) as f64
-        };
-        let unbounded = |file| bounds.min.is_null(file) && bounds.has_value.value(file);
+        let share = |among: &BooleanBuffer| files.count_among(among) as f64 / files.count().max(1) as f64;
+        let unbounded = bounds.min.logical_nulls().map(|bounded| &!bounded.inner() & &bounds.has_value);
         Some(JoinKey {
             column: snapshot.layout.name_of(&term.path),
             runs: filter.keys().runs(),
-            passing: share(&|file| passed.value(file)),
-            unbounded: if bounds.min.null_count() == 0 { 0.0 } else { share(&unbounded) },
+            passing: share(&passed),
+            unbounded: unbounded.as_ref().map_or(0.0, share),
             path: term.path,
         })
     }
@@ -189,7 +187,7 @@ impl Course<'_> {
         if self.listing.probes.is_empty() {
             return self.listing.obstacle.map(|obstacle| obstacle.to_string());
         }
-        let candidates = self.listing.files.len() as u64;
+        let candidates = self.listing.files.count() as u64;
         let left = candidates - scan.files_skipped_runtime;
         let columns = itertools::join(scan.keys.iter().map(|key| &key.column), " and ");
         Some(match (self.threshold, scan.keys.iter().find(|key| key.unbounded > LITTLE)) {

@@ -97,7 +97,7 @@ impl Context {
                 Failure::Error(error) if policy.hash_bytes > 0 && is_hash_table_too_large(&error) => {
                     policy.hash_bytes = 0
                 }
-                Failure::Error(error) if !policy.is_local && is_lost_in_transit(&error) => {
+                Failure::Error(error) if !policy.is_local && is_too_deep_to_send(&error) => {
                     policy.is_local = true
                 }
                 failure => return Err(failure.into()),
@@ -135,6 +135,8 @@ impl Context {
         let mut state = self.state.clone();
         state.config_mut().set_extension(scans.clone());
         let mut physical = finish(plan::physical(plan.clone(), policy, &mut state).await?)?;
+        let listings = std::mem::take(&mut *scans.0.lock());
+        let hub = Hub::new(&*physical, listings, &self.settings, self.coordinator.access.clone());
         let mut workers = Vec::new();
         if let Some(cluster) = &self.coordinator.cluster
             && physical.exists(|node| Ok(node.is::<ScanExec>()))?
@@ -152,8 +154,7 @@ impl Context {
                 workers.clear();
             }
         }
-        let listings = std::mem::take(&mut *scans.0.lock());
-        let hub = Hub::new(listings, &self.settings, self.coordinator.access.clone());
+
         Ok(Ready { id, plan: physical, state, hub, workers })
     }
 
@@ -213,13 +214,7 @@ fn is_hash_table_too_large(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::ResourcesExhausted(message) if message.contains("HashJoinInput"))
 }
 
-/// Protocol buffers nest only so deep, and a window on a worker does not know which of its keys are constant.
-fn is_lost_in_transit(error: &DataFusionError) -> bool {
-    [
-        "recursion limit reached",
-        "All partition by columns should have an ordering",
-        "Expects PARTITION BY expression to be ordered",
-    ]
-    .iter()
-    .any(|it| error.message().contains(it))
+/// Protocol buffers nest only so deep.
+fn is_too_deep_to_send(error: &DataFusionError) -> bool {
+    error.message().contains("recursion limit reached")
 }

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use arrow::array::Array;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, FetchType, Join, LogicalPlan, TableScan};
-use weir_delta::Ranges;
+use weir_delta::{FileIndex, Totals};
 
 use super::join::as_join;
-use super::selectivity::{narrow, numbers};
+use super::selectivity::{narrow, number};
 use super::table::DeltaTable;
 use super::trace::{Key, below};
 
@@ -223,17 +222,15 @@ impl<'a> Estimator<'a> {
             };
         };
         let files = &table.snapshot.files;
-        let rows_of =
-            |file: usize| files.live_rows(file).unwrap_or(files.sizes()[file] / BYTES_PER_ROW) as f64;
-        let base_rows: f64 = (0..files.len()).map(rows_of).sum();
+        let base_rows = rows_in(files.totals());
         let test = table.test(&table.bind(&scan.filters, self.state).unwrap_or_default());
-        let read_rows: f64 = table.candidates(&test).iter().map(|pick| rows_of(pick.file)).sum();
+        let read_rows = rows_in(files.totals_of(&table.candidates(&test).members));
         let work = read_rows * READ * (width + scan.filters.len() + 1) as f64;
 
         let schema = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema());
         let schema = schema.unwrap_or_else(|_| DFSchema::empty());
         let spread = |(at, field): (usize, &arrow::datatypes::FieldRef)| {
-            let range = self.telling.contains(field.name()).then(|| range_of(&**files, at)).flatten();
+            let range = self.telling.contains(field.name()).then(|| range_of(files, at)).flatten();
             let values = match (range, field.data_type()) {
                 (Some((min, max)), DataType::Decimal128(_, scale)) => {
                     (max - min) * 10f64.powi((*scale).into()) + 1.0
@@ -255,10 +252,13 @@ impl<'a> Estimator<'a> {
     }
 }
 
-fn range_of(files: &dyn Ranges, column: usize) -> Option<(f64, f64)> {
-    let bounds = files.bounds(&column.into()).filter(|bounds| bounds.min.null_count() < bounds.min.len())?;
-    let range = (arrow::compute::min(&numbers(&bounds.min)?)?, arrow::compute::max(&numbers(&bounds.max)?)?);
-    (range.1 - range.0).is_finite().then_some(range)
+pub(super) fn rows_in(files: Totals) -> f64 {
+    files.rows as f64 + (files.uncounted_bytes.unwrap_or(0) / BYTES_PER_ROW) as f64
+}
+
+fn range_of(files: &FileIndex, column: usize) -> Option<(f64, f64)> {
+    let [min, max] = files.extremes(column)?;
+    number(&min).zip(number(&max)).filter(|(min, max)| (max - min).is_finite())
 }
 
 fn joined(join: &Join, left: &Estimate, right: &Estimate) -> Estimate {

@@ -7,6 +7,7 @@
 //! 3. [`plan_joins`] picks each join's build side and method, and [`trace`]s its keys down to scans.
 //! 4. [`push_top`] tells a scan under `ORDER BY .. LIMIT` that only its best rows are wanted.
 
+mod candidates;
 mod describe;
 mod estimate;
 mod join;
@@ -20,6 +21,7 @@ mod trace;
 
 use std::sync::Arc;
 
+pub(crate) use candidates::{Candidates, Pick};
 use datafusion::common::Result;
 use datafusion::common::config::SqlParserOptions;
 use datafusion::common::tree_node::Transformed;
@@ -37,7 +39,7 @@ pub(crate) use describe::describe_filters;
 pub(crate) use estimate::Estimator;
 pub(crate) use obstacle::Obstacle;
 pub(crate) use plan_joins::Policy;
-pub(crate) use table::{DeltaTable, Pick, Scans};
+pub(crate) use table::{DeltaTable, Scans};
 
 use crate::sql::{Coerce, Operators};
 

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Extension, Join,
 use weir_filter::{Relation, is_key_type};
 use weir_worker::Probe;
 
-use super::estimate::{Estimate, Estimator, both_ways, may_filter_right};
+use super::estimate::{Estimate, Estimator, both_ways, may_filter_right, rows_in};
 use super::join::{Method, PlannedJoin};
 use super::obstacle::{Obstacle, pass_down};
 use super::table::DeltaTable;
@@ -111,12 +111,9 @@ impl Planner<'_> {
         if obstacles[probed] == Obstacle::HiddenKey {
             let has_declined = Cell::new(false);
             let wants = |table: &DeltaTable| {
-                let files = &table.snapshot.files;
-                let rows: u64 =
-                    (0..files.len()).map(|file| files.live_rows(file).unwrap_or(u32::MAX.into())).sum();
+                let rows = rows_in(table.snapshot.files.totals());
                 let pays = build.rows <= SMALL_ROWS
-                    || (build.rows <= rows as f64
-                        && (meeting.passing < 0.9 || build.rows * 20.0 <= rows as f64));
+                    || (build.rows <= rows && (meeting.passing < 0.9 || build.rows * 20.0 <= rows));
                 has_declined.set(has_declined.get() || !pays);
                 pays
             };

@@ -10,8 +10,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
 use weir_delta::{Bounds, FileIndex};
 use weir_worker::Top;
 
-use super::table::{DeltaTable, Pick};
 use super::trace::{Key, with_input};
+use super::{DeltaTable, Pick};
 
 /// Beyond this, keeping track of the best keys costs more than it is likely to save.
 const MAX_ROWS: usize = 100_000;
@@ -20,7 +20,7 @@ pub(super) fn push_top(plan: LogicalPlan) -> Result<LogicalPlan> {
     let pushed = plan.transform_down(|node| {
         if let LogicalPlan::Sort(sort @ Sort { fetch: Some(rows @ 1..=MAX_ROWS), .. }) = &node
             && let Some(first) = sort.expr.first()
-            && let Some(key) = Key::of(&first.expr, sort.input.schema())
+            && let Some(key) = Key::of(crate::sql::without_added_zero(&first.expr), sort.input.schema())
             && let Some(input) = push(
                 &sort.input,
                 &key,

@@ -96,19 +96,12 @@ fn comparison(predicate: &Expr) -> Option<(&Expr, Operator, &ScalarValue)> {
     }
 }
 
-fn number(value: &ScalarValue) -> Option<f64> {
-    numbers(&value.to_array().ok()?)?.iter().next()?
-}
-
 /// Numbers, dates and timestamps on one scale.
-pub(super) fn numbers(values: &arrow::array::ArrayRef) -> Option<arrow::array::Float64Array> {
-    use arrow::array::AsArray;
-    let values = match values.data_type() {
-        kind if kind.is_temporal() || *kind == DataType::Boolean => {
-            arrow::compute::cast(values, &DataType::Int64).ok()?
-        }
-        kind if kind.is_numeric() => values.clone(),
+pub(super) fn number(value: &ScalarValue) -> Option<f64> {
+    let value = match value.data_type() {
+        kind if kind.is_temporal() || kind == DataType::Boolean => value.cast_to(&DataType::Int64).ok()?,
+        kind if kind.is_numeric() => value.clone(),
         _ => return None,
     };
-    Some(arrow::compute::cast(&values, &DataType::Float64).ok()?.as_primitive().clone())
+    value.cast_to(&DataType::Float64).ok()?.try_into().ok()
 }

@@ -14,10 +14,10 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use weir_delta::{Snapshot, Term, Test};
-use weir_proto::file_part;
+
 use weir_worker::{Probe, Scan, ScanExec, Top};
 
-use super::Obstacle;
+use super::{Candidates, Obstacle, Pick};
 use crate::exchange::{Listing, work_bytes};
 
 /// The work that is worth one more partition, and one more worker.
@@ -27,28 +27,6 @@ const TASK_BYTES: u64 = 16 << 20;
 /// The scans of one physical plan. A scan's id is its position.
 #[derive(Debug, Default)]
 pub(crate) struct Scans(pub(crate) Mutex<Vec<Listing>>);
-
-/// A file that a statement has chosen by itself.
-#[derive(Clone, Debug)]
-pub(crate) struct Pick {
-    pub(crate) file: usize,
-    pub(crate) bin: u64,
-    pub(crate) rows: Option<file_part::Rows>,
-}
-
-impl Pick {
-    pub(crate) fn encode(rows: &roaring::RoaringTreemap) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        rows.serialize_into(&mut bytes)?;
-        Ok(bytes)
-    }
-}
-
-impl From<usize> for Pick {
-    fn from(file: usize) -> Self {
-        Self { file, bin: 0, rows: None }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct DeltaTable {
@@ -116,11 +94,14 @@ impl DeltaTable {
     }
 
     /// The files that pass `test`.
-    pub(super) fn candidates(&self, test: &Test) -> Vec<Pick> {
+    pub(super) fn candidates(&self, test: &Test) -> Candidates {
         let passed = test.run(&*self.snapshot.files);
         match &self.picks {
-            Some(picks) => picks.iter().filter(|pick| passed.value(pick.file)).cloned().collect(),
-            None => passed.set_indices().map(Pick::from).collect(),
+            Some(picks) => Candidates::picked(
+                picks.iter().filter(|pick| passed.value(pick.file)).cloned().collect(),
+                passed.len(),
+            ),
+            None => Candidates::whole(passed),
         }
     }
 
@@ -137,12 +118,15 @@ impl DeltaTable {
         expressions.into_iter().map(bind).collect()
     }
 
-    /// The first of `files` that together have `rows` rows.
-    fn enough_for(&self, rows: usize, files: &[Pick]) -> usize {
-        let mut counts = files.iter().scan(0, |before, pick| {
-            Some(std::mem::replace(before, *before + self.snapshot.files.live_rows(pick.file).unwrap_or(0)))
-        });
-        counts.position(|before| before >= rows as u64).unwrap_or(files.len())
+    /// The first files that together have `rows` rows.
+    fn enough_for(&self, rows: usize) -> Candidates {
+        let (index, mut before) = (&self.snapshot.files, 0);
+        let is_needed = |&file: &usize| {
+            let is_needed = before < rows as u64;
+            before = before.saturating_add(index.live_rows(file).unwrap_or(0));
+            is_needed
+        };
+        Candidates::picked((0..index.len()).take_while(is_needed).map(Pick::from).collect(), index.len())
     }
 }
 
@@ -185,21 +169,21 @@ impl TableProvider for DeltaTable {
                     let passed = worst
                         .map_or(Test::ALWAYS, |worst| top.test(key, &self.full_schema, &worst))
                         .run(&**index);
-                    files.retain(|pick| passed.value(pick.file));
-                    super::push_top::best_first(top, &bounds, &mut files)?;
+                    let mut picks = files.among(&passed);
+                    super::push_top::best_first(top, &bounds, &mut picks)?;
+                    files = Candidates::picked(picks, index.len());
                 }
             }
-            (_, Some(limit)) if returns_whole_files => files.truncate(self.enough_for(limit, &files)),
+            (_, Some(limit)) if returns_whole_files => files = self.enough_for(limit),
             _ if returns_whole_files => {
-                exact_rows = files.iter().map(|pick| index.live_rows(pick.file)).sum::<Option<u64>>()
+                exact_rows = Some(index.totals()).filter(|it| it.uncounted_bytes.is_none()).map(|it| it.rows)
             }
             _ => {}
         }
 
-        let work: u64 = files.iter().fold(0, |sum, pick| sum.saturating_add(work_bytes(index, pick.file)));
-        let parallelism = |unit: u64| {
-            (files.len().min(2) as u64).max(work / unit).max(files.len() as u64 / 16).max(1) as usize
-        };
+        let (totals, count) = (index.totals_of(&files.members), files.count() as u64);
+        let work = work_bytes(totals.bytes, totals.rows);
+        let parallelism = |unit: u64| count.min(2).max(work / unit).max(count / 16).max(1) as usize;
         let scans = session
             .config()
             .get_extension::<Scans>()

@@ -20,7 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use weir_worker::functions;
 
-use super::{aggregates, guards, membership, set_operations};
+use super::{aggregates, guards, membership, set_operations, zeros};
 
 /// Functions whose arguments must all have one type.
 pub(super) const UNIFORM: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
@@ -59,7 +59,7 @@ pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> 
             done @ (Expr::ScalarSubquery(_) | Expr::Exists(_)) => done,
             other => TypeCoercionRewriter::new(schema).f_up(other)?.data,
         };
-        with_spark_operators(expr, schema, zone).map(Transformed::yes)
+        with_spark_operators(zeros::in_expression(expr, schema)?, schema, zone).map(Transformed::yes)
     });
     Ok(typed?
         .data
@@ -94,7 +94,7 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         let expr = membership::check(if is_list { membership::as_counts(expr, &schema)? } else { expr })?;
         Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
     })?;
-    set_operations::count_copies(aggregates::widen(settled.data.recompute_schema()?)?)
+    set_operations::count_copies(aggregates::widen(zeros::in_sort(settled.data.recompute_schema()?)?)?)
 }
 
 /// A subquery is planned with the types that the columns around it had before they were settled.
@@ -267,27 +267,7 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
         {
             when(condition.clone(), then.clone()).otherwise(otherwise.clone())?
         }
-        // A set tells -0.0 from 0.0, so each zero comes with its twin.
-        Expr::InList(mut test)
-            if test.expr.get_type(schema)?.is_floating()
-                && !matches!(test.list.last(), Some(Expr::Case(_))) =>
-        {
-            let zero = lit(ScalarValue::new_zero(&test.expr.get_type(schema)?)?);
-            let twin =
-                |value: &Expr| when(value.clone().eq(zero.clone()), -value.clone()).otherwise(value.clone());
-            let twins = test.list.iter().map(twin).collect::<Result<Vec<_>>>()?;
-            test.list.extend(twins);
-            Expr::InList(test)
-        }
-        Expr::WindowFunction(mut call) => {
-            let keys = call
-                .params
-                .partition_by
-                .iter_mut()
-                .chain(call.params.order_by.iter_mut().map(|key| &mut key.expr));
-            keys.into_iter().try_for_each(|key| one_zero(key, schema))?;
-            Expr::WindowFunction(call)
-        }
+
         Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
             functions::checked_negation().call(vec![*operand])
         }
@@ -304,15 +284,6 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
         }
         other => other,
     })
-}
-
-/// Adding zero turns -0.0 into 0.0, for the operators that would tell them apart.
-fn one_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
-    let kind = value.get_type(schema)?;
-    if kind.is_floating() && !matches!(value, Expr::BinaryExpr(BinaryExpr { op: Operator::Plus, .. })) {
-        *value = std::mem::take(value) + lit(ScalarValue::new_zero(&kind)?);
-    }
-    Ok(())
 }
 
 fn replace_cast(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {

@@ -23,6 +23,7 @@ mod synonyms;
 mod tokens;
 mod types;
 mod using;
+mod zeros;
 
 pub(crate) use bind::{Binder, Bound};
 pub(crate) use coerce::{Coerce, settle};
@@ -32,3 +33,4 @@ pub(crate) use rewrite::{SERIAL_MARK, column_name};
 pub(crate) use statement::*;
 pub(crate) use tokens::{DESCRIBE, Spellings};
 pub use tokens::{is_complete, split_script};
+pub(crate) use zeros::without_added_zero;

@@ -10,7 +10,7 @@ use arrow::datatypes::{Decimal128Type, Float64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF};
-use datafusion::physical_expr_common::datum::apply;
+use datafusion::physical_expr_common::datum::{apply, apply_cmp};
 
 use super::rows::Kind::{Real, Whole};
 use super::rows::plain;
@@ -27,7 +27,7 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
             Ok(Some(row.real(0)).filter(|it| *it > 0.0 || it.is_nan()).map(log))
         })
     };
-    let mut all = vec![divide(), whole_divide(), checked_negation(), round_double()];
+    let mut all = vec![divide(), whole_divide(), checked_negation(), round_double(), float_nullif()];
     all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
     all.push(plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))));
     // A double as an integer that sorts as SQL sorts doubles, and back.
@@ -65,6 +65,16 @@ fn round_double() -> Arc<ScalarUDF> {
         let shifted =
             |value: f64, by: i64| format!("{value}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
         Ok(Some(shifted(value, digits).and_then(|it| shifted(it.round(), -digits)).unwrap_or(value)))
+    })
+}
+
+fn float_nullif() -> Arc<ScalarUDF> {
+    let typing =
+        |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
+    function("weir_float_nullif", typing, |call| {
+        let are_equal =
+            apply_cmp(Operator::Eq, &call.args[0], &call.args[1])?.into_array(call.number_rows)?;
+        Ok(arrow::compute::nullif(&call.args[0].to_array(call.number_rows)?, are_equal.as_boolean())?.into())
     })
 }
 

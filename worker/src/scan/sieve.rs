@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::array::{Array, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
 use arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
@@ -16,6 +17,8 @@ use crate::Expr;
 /// A filter that passes more than this share of a batch sits out the next few.
 const USELESS_SHARE: f64 = 0.9;
 const BATCHES_OFF: u32 = 15;
+/// When fewer than one row in this many is left, a filter tests only those.
+const FEW: usize = 4;
 
 /// How a task's rows have fared so far.
 #[derive(Debug, Default)]
@@ -45,8 +48,45 @@ impl Tally {
 
 pub(super) struct Sieve {
     predicates: Vec<Expr>,
-    /// A key, its filter, and the batches that it still sits out.
-    probes: Vec<(Expr, Arc<Filter>, u32)>,
+    /// Those that dropped the most of the last batch come first.
+    probes: Vec<Mesh>,
+}
+
+struct Mesh {
+    key: Expr,
+    filter: Arc<Filter>,
+    /// The share of the rows that passed when it was last used.
+    passing: f64,
+    batches_off: u32,
+}
+
+impl Mesh {
+    /// Takes the rows that fail out of `mask`. A key that cannot be computed is left for the join to object to.
+    fn narrow(&mut self, batch: &RecordBatch, mask: BooleanBuffer) -> Result<BooleanBuffer> {
+        let (rows, left) = (mask.len(), mask.count_set_bits());
+        if self.batches_off > 0 || left == 0 {
+            self.batches_off = self.batches_off.saturating_sub(1);
+            return Ok(mask);
+        }
+        let Ok(keys) = self.key.evaluate(batch).and_then(|keys| keys.into_array(rows)) else {
+            return Ok(mask);
+        };
+        let mask = if left * FEW < rows {
+            let survivors = UInt32Array::from_iter_values(mask.set_indices_u32());
+            let passed = self.filter.test_rows(&take(&keys, &survivors, None)?);
+            let mut mask = BooleanBufferBuilder::new(rows);
+            mask.append_n(rows, false);
+            passed.set_indices().for_each(|at| mask.set_bit(survivors.value(at) as usize, true));
+            self.passing = passed.count_set_bits() as f64 / left as f64;
+            mask.finish()
+        } else {
+            let passed = self.filter.test_rows(&keys);
+            self.passing = passed.count_set_bits() as f64 / rows as f64;
+            &mask & &passed
+        };
+        self.batches_off = if self.passing > USELESS_SHARE && left * FEW >= rows { BATCHES_OFF } else { 0 };
+        Ok(mask)
+    }
 }
 
 impl Sieve {
@@ -57,7 +97,9 @@ impl Sieve {
             predicates: predicates.iter().map(bind).collect::<Result<_>>()?,
             probes: probes
                 .iter()
-                .map(|(key, filter)| Ok((bind(key)?, filter.clone(), 0)))
+                .map(|(key, filter)| {
+                    Ok(Mesh { key: bind(key)?, filter: filter.clone(), passing: 0.0, batches_off: 0 })
+                })
                 .collect::<Result<_>>()?,
         })
     }
@@ -65,19 +107,10 @@ impl Sieve {
     pub(super) fn test(&mut self, batch: &RecordBatch) -> Result<BooleanBuffer> {
         let rows = batch.num_rows();
         let mut mask = BooleanBuffer::new_set(rows);
-        for (key, filter, off) in &mut self.probes {
-            if *off > 0 {
-                *off -= 1;
-            } else if let Ok(keys) = key.evaluate(batch).and_then(|keys| keys.into_array(rows)) {
-                let passed = filter.test_rows(&keys);
-                *off = if passed.count_set_bits() as f64 > USELESS_SHARE * rows as f64 {
-                    BATCHES_OFF
-                } else {
-                    0
-                };
-                mask = &mask & &passed;
-            }
+        for mesh in &mut self.probes {
+            mask = mesh.narrow(batch, mask)?;
         }
+        self.probes.sort_by(|a, b| a.passing.total_cmp(&b.passing));
         for predicate in &self.predicates {
             let on_survivors = || predicate.evaluate_selection(batch, &BooleanArray::new(mask.clone(), None));
             let verdict = match mask.count_set_bits() {
