@@ -6,9 +6,11 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import cycle, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +18,9 @@ from adbc_driver_flightsql import DatabaseOptions, dbapi
 
 START_SECONDS = 60
 STOP_SECONDS = 15
+# Below the ports that the system gives to outgoing connections.
+PORTS = cycle(range(12000, 32000))
+CLAIMS: deque[socket.socket] = deque(maxlen=200)
 
 
 def default_binary() -> Path:
@@ -27,11 +32,22 @@ def add_binary_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weir", type=Path, default=default_binary(), help="default: %(default)s")
 
 
+def is_free(port: int) -> bool:
+    """Whether nothing listens on `port`. If so, this claims it against other runs of these scripts."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0weir-port-{port}")
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        claim.close()
+        return False
+    CLAIMS.append(claim)
+    return True
+
+
 def free_addresses(count: int) -> list[str]:
-    """Distinct loopback addresses on which nothing listens."""
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
+    """Distinct loopback addresses, which stay free even while their process is down."""
+    return [f"127.0.0.1:{port}" for port in islice(filter(is_free, PORTS), count)]
 
 
 def peak_memory(pid: int) -> int:

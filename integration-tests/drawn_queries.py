@@ -23,7 +23,7 @@ class Queries:
         self.serials = itertools.count()
 
     def query(self):
-        top = self.pick([self.join] * 4 + [self.subquery] * 3 + [self.star, self.relation])
+        top = self.pick([self.join] * 4 + [self.subquery] * 3 + [self.star, self.relation, self.correlated])
         sql = top(self.pick([0, 1, 1, 2]))
         if self.random.random() < 0.1:
             return f"SELECT count(*), count(k), CAST(sum(v) AS BIGINT) FROM ({sql}) {self.alias()}"
@@ -135,6 +135,43 @@ class Queries:
         tests = [member] * 3 + [exists] * 3 + [f"{member} OR {a}.j = 1", f"{exists} OR {a}.j = 1"]
         tests += [f"{a}.k {self.pick(COMPARISONS)} {extreme}", f"{count} {self.pick(['= 0', '> 0', '= 1'])}"]
         return f"SELECT {a}.k, {a}.j, {a}.v FROM {outer} WHERE {self.pick(tests)}"
+
+    def correlated(self, depth):
+        """Subqueries that are no plain join, and subqueries in other places than a filter."""
+        (outer, a), (inner, b) = self.source(0), self.partner(depth)
+        rows = f"FROM {inner} WHERE {self.condition(a, b)}"
+        first = f"{rows} ORDER BY {b}.v {self.pick(ORDERS)} LIMIT {self.pick(['1', '1 OFFSET 1'])}"
+        value = self.pick(
+            [
+                f"(SELECT {self.pick(['count(*)', f'max({b}.v)', f'count({b}.k) + {a}.j'])} {rows})",
+                f"(SELECT {b}.v {first})",
+                f"(SELECT max(n) FROM (SELECT count(*) AS n {rows} GROUP BY {b}.j) {self.alias()})",
+                f"(SELECT sum(n) FROM (SELECT rank() OVER (ORDER BY {b}.j) AS n {rows}) {self.alias()})",
+                f"(SELECT count(*) FROM (SELECT {b}.j {rows} UNION SELECT {a}.j) {self.alias()})",
+            ]
+        )
+        negation = self.pick(["", "NOT "])
+        test = self.pick(
+            [
+                f"{value} {self.pick(COMPARISONS)} {a}.j",
+                f"{a}.v {negation}IN (SELECT {b}.v {first})",
+                f"{a}.k {negation}IN (SELECT {self.pick(['', 'DISTINCT '])}{b}.k {rows})",
+                f"{a}.k {negation}IN (SELECT {b}.k FROM {inner})",
+                f"{negation}EXISTS (SELECT {self.pick(['1', 'count(*)', f'DISTINCT {b}.j'])} {rows})",
+                f"{negation}EXISTS (SELECT 1 {rows} LIMIT 1)",
+            ]
+        )
+        other, c = self.source(0, self.small)
+        joined = f"JOIN {other} ON {a}.j = {c}.j"
+        return self.pick(
+            [
+                f"SELECT {a}.k, {a}.j, CAST({value} AS BIGINT) AS v FROM {outer}",
+                f"SELECT {a}.k, {a}.j, {a}.v FROM {outer} WHERE {test}",
+                f"SELECT {a}.k, {a}.j, CASE {test} WHEN true THEN 1 WHEN false THEN 0 END AS v FROM {outer}",
+                f"SELECT k, j, count(CASE WHEN {test} THEN 1 END) AS v FROM {outer} GROUP BY k, j",
+                f"SELECT {a}.k, {a}.j, {c}.v FROM {outer} {joined} AND {a}.k IN (SELECT {b}.k FROM {inner})",
+            ]
+        )
 
     def set_operation(self, depth):
         operator = self.pick(["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT"])

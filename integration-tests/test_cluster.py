@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import socket
 import time
 from collections import Counter
@@ -156,13 +157,14 @@ def test_a_partitioned_write_makes_one_file_for_each_partition(shared_cluster, l
     assert difference(written, expected) is None
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["etcd", "coordinator", "worker"]), ids=", ".join)
+@pytest.mark.parametrize("order", [*itertools.permutations(["etcd", "coordinator", "worker"])], ids=", ".join)
 def test_processes_start_in_any_order(binary, lake, reference, order):
     with empty_deployment() as weir:
         # A first run of etcd only settles its address.
         etcd = weir.start_etcd("--heartbeat-interval=20", "--election-timeout=200")
         weir.processes["etcd"].kill()
         weir.processes["etcd"].wait()
+        shutil.rmtree(weir.logs / "etcd", ignore_errors=True)
         arguments = {
             "etcd": [],
             "coordinator": [

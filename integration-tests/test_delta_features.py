@@ -220,6 +220,14 @@ def test_a_table_is_read_pruned_and_changed(cluster, table, form):
     assert read_back(table) == Counter(changed)
 
 
+def test_a_file_may_be_removed_under_another_spelling(cluster, table):
+    plain(table)
+    extra = [add(table, f"x{n}.parquet", rows_of([5]), path=f"{table}/x{n}.parquet") for n in range(2)]
+    commit(table, *extra)
+    commit(table, remove(f"file:{table}/x0.parquet"), remove(f"file://{table}/x1.parquet"))
+    assert sorted(cluster.rows("SELECT * FROM t")) == ROWS
+
+
 WIDENINGS = {
     "int to double": ("double", pa.array([2**31 - 1], pa.int32()), 2.0**31 - 1),
     "float to double": ("double", pa.array([0.1], pa.float32()), pa.scalar(0.1, pa.float32()).as_py()),

@@ -79,7 +79,6 @@ class Scene:
         self.draw.choice([request.refuse, request.hang_up])()
 
     def reply_cut_short(self, request):
-        """The storage client resumes an object's bytes, but fails on any other half of a reply."""
         request.cut()
 
     def storage_outage(self, request):
@@ -112,9 +111,10 @@ SURVIVABLE = [
     Scene.worker_terminated,
     Scene.etcd_stopped,
     Scene.storage_error,
+    Scene.reply_cut_short,
     Scene.commit_reply_lost,
 ]
-FAULTS = [*SURVIVABLE, Scene.coordinator_killed, Scene.storage_outage, Scene.reply_cut_short]
+FAULTS = [*SURVIVABLE, Scene.coordinator_killed, Scene.storage_outage]
 
 
 @dataclass
@@ -238,6 +238,11 @@ def test_a_killed_worker_costs_a_retry(stage, kind, step):
     scene, ledger = stage
     assert run_case(scene, ledger, Scene.worker_killed, kind, step) == "succeeded"
     assert metrics(scene.weir, "coordinator")["weir_retries_total"] >= 1
+
+
+def test_each_look_at_the_log_may_be_cut_short(stage):
+    for skipped in range(6):
+        assert run_case(*stage, Scene.reply_cut_short, "insert", "log", skipped) in {"succeeded", None}
 
 
 def test_a_commit_that_outlives_its_coordinator_is_whole(stage):

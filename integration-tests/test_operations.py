@@ -73,15 +73,11 @@ def wait_until_at_rest(weir):
         time.sleep(0.5)
         return cpu_ticks(weir) - before <= 2
 
-    def has_all_memory():
-        # A worker lets go of a stopped statement's hash tables when the next one reaches it.
-        assert db.value(SCAN) == TOTAL
-        return are_zero(weir, "weir_memory_used_bytes")
-
     eventually(lambda: are_zero(weir, "weir_attempts_open", "weir_statements_running"), "its state to go")
     eventually(rests, "its tasks to stop")
+    eventually(lambda: are_zero(weir, "weir_memory_used_bytes"), "its memory")
     with session(weir) as db:
-        eventually(has_all_memory, "its memory")
+        assert db.value(SCAN) == TOTAL
 
 
 def test_metrics_count_statements_files_and_conflicts(weir, lake):

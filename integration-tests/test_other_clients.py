@@ -1,5 +1,6 @@
-"""Clients other than ADBC: `flightsql-dbapi`, SQLAlchemy on top of it, and the calls that JDBC makes."""
+"""Clients other than ADBC: `flight_sql_client`, `flightsql-dbapi` with SQLAlchemy, and JDBC's calls."""
 
+import subprocess
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
@@ -34,6 +35,21 @@ def fetch(client, info):
     rows = client.do_get(endpoint.ticket).read_all()
     assert rows.schema == info.schema
     return rows
+
+
+def test_arrows_own_client_writes_and_queries(cluster):
+    host, port = cluster.deployment.address.split(":")
+
+    def run(*command):
+        command = ["flight_sql_client", "--host", host, "--port", port, *command]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    table = f"{cluster.schema}.squares"
+    run("statement-query", f"CREATE TABLE {table} AS SELECT id, id * id AS square FROM range(13)")
+    assert "| 650 " in run("statement-query", f"SELECT sum(square) FROM {table}")
+    assert "| 144 " in run("prepared-statement-query", f"SELECT square FROM {table} WHERE id = ?", "-p$1=12")
+    assert "squares" in run("tables", "weir", "--db-schema-filter", cluster.schema)
+    assert len(read_back(cluster.folder / "squares")) == 13
 
 
 def test_flightsql_dbapi_writes_and_queries(cluster, client):

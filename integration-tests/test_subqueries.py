@@ -13,7 +13,7 @@ from logged_tables import file_of, write_table
 TABLES = {
     "a": pa.table({"k": [1, 2, 3, None, None, 5], "j": [1, 1, 2, 2, 3, 4]}),
     "b": pa.table({"k": [1, None, 4, 5], "j": [1, 1, 2, 5]}),
-    "zeros": pa.table({"k": [0.0, 1.0, -0.0]}),
+    "zeros": pa.table({"k": [0.0, 1.0, -0.0], "j": [1, 2, 3]}),
     "odd": pa.table({"k": [math.nan, 1.0, 1.0, math.nan, -math.inf, math.inf], "j": [1, 1, 2, 2, 3, 4]}),
     "ends": pa.table({"day": [date.min, date.max], "moment": [datetime.min, datetime.max]}),
 }
@@ -35,10 +35,19 @@ QUERIES = [
     "SELECT k, rank() OVER (PARTITION BY one ORDER BY j) FROM (SELECT *, 1 AS one FROM a) t",
     "SELECT count(*) OVER (PARTITION BY k), rank() OVER (ORDER BY k) FROM zeros",
     "SELECT count(*) FROM zeros WHERE k IN (0, 2, 3, 4, 5)",
+    "SELECT count(nullif(k, 0)), count(DISTINCT k), count(DISTINCT j) FROM zeros",
+    "SELECT j, CASE k WHEN 0 THEN 'zero' WHEN 1 THEN 'one' END FROM zeros",
+    "SELECT j FROM zeros ORDER BY k, j LIMIT 1",
     "SELECT j, min(k), max(k) FROM odd GROUP BY j",
     "SELECT day FROM ends WHERE day IN (SELECT moment FROM ends)",
     "SELECT day FROM ends UNION SELECT moment FROM ends",
-    "SELECT count(*) FROM (SELECT day FROM ends INTERSECT SELECT moment FROM ends) t",
+    "SELECT day FROM ends INTERSECT SELECT moment FROM ends",
+    "SELECT k, (SELECT max(b.j) FROM b WHERE b.k < a.k) FROM a",
+    "SELECT k, (SELECT b.k FROM b WHERE b.j <= a.j ORDER BY b.k DESC NULLS LAST LIMIT 1) FROM a",
+    "SELECT * FROM a WHERE EXISTS (SELECT count(*) FROM b WHERE b.k = a.k)",
+    "SELECT * FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.j = a.j OFFSET 1)",
+    "SELECT j, sum(CASE WHEN k IN (SELECT k FROM b) THEN 1 ELSE 0 END) FROM a GROUP BY j",
+    "SELECT * FROM a JOIN b ON a.j = b.j AND a.k IN (SELECT k FROM b)",
 ]
 
 
@@ -52,3 +61,10 @@ def test_the_answer_is_that_of_duckdb(db, sql):
             write_table(db.folder / name, [file_of(rows.slice(0, 2)), file_of(rows.slice(2))])
             reference.from_arrow(rows).to_table(name)
         assert difference(db.query(sql), reference.execute(sql).to_arrow_table()) is None
+
+
+def test_a_window_with_a_constant_key_runs_on_the_workers(cluster):
+    write_table(cluster.folder / "a", [file_of(TABLES["a"].slice(0, 2)), file_of(TABLES["a"].slice(2))])
+    sql = "SELECT count(*) OVER (PARTITION BY one, j) FROM (SELECT j, 1 AS one FROM a) t"
+    assert sorted(cluster.rows(sql)) == [(1,), (1,), (2,), (2,), (2,), (2,)]
+    assert "NetworkShuffleExec" in str(cluster.rows(f"EXPLAIN {sql}"))

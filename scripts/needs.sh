@@ -2,7 +2,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 target=${CARGO_TARGET_DIR:-$PWD/target}
-export PATH=$target/venv/bin:$target/tools/bin:$PATH
+export PATH=$target/venv/bin:$target/tools/bin:$target/clients/bin:$PATH
 
 # Takes PROGRAM:PACKAGE pairs, and installs the Debian package of each program that is missing.
 need_debian() {
@@ -32,6 +32,12 @@ need_conda() {
         micromamba create -q -y -p "$target/tools" -c conda-forge "${@#*:}"
         return
     done
+}
+
+need_flight_sql_client() {
+    command -v flight_sql_client > /dev/null && return
+    CARGO_PROFILE_DEV_DEBUG=false cargo install -q --locked --debug --root "$target/clients" \
+        --target-dir "$target/clients/build" --features cli,flight-sql,tls-ring arrow-flight@59.3.3
 }
 
 need_python() {

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use crate::actions::Action;
-use crate::log::{commit_time, read_commit};
+use crate::log::{commit_time, list_commits, read_commit};
 use crate::properties::keys;
 use crate::snapshot::Snapshot;
 
@@ -44,15 +44,11 @@ pub async fn version_at(snapshot: &Snapshot, millis: i64) -> Result<u64> {
     let mut times: Vec<(u64, i64)> = if snapshot.metadata.configuration.is_on(keys::IN_COMMIT_TIMESTAMPS) {
         history(snapshot, usize::MAX).await?.iter().map(|commit| (commit.version, commit.timestamp)).collect()
     } else {
-        let files =
-            snapshot.location.store().list_with_delimiter(Some(&snapshot.location.log())).await?.objects;
-        let commit = |file: object_store::ObjectMeta| {
-            Some((
-                file.location.filename()?.strip_suffix(".json")?.parse().ok()?,
-                file.last_modified.timestamp_millis(),
-            ))
-        };
-        files.into_iter().filter_map(commit).filter(|(version, _)| *version <= snapshot.version).collect()
+        let commits = list_commits(&snapshot.location).await?;
+        commits
+            .range(..=snapshot.version)
+            .map(|(version, file)| (*version, file.last_modified.timestamp_millis()))
+            .collect()
     };
     times.sort_unstable();
     // Writers' clocks disagree, but a version is never older than the one before it.

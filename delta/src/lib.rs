@@ -9,6 +9,7 @@ mod deletion_vector;
 mod features;
 mod footer;
 mod history;
+mod http;
 mod index;
 mod kernel;
 mod location;

@@ -12,6 +12,8 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use url::{Position, Url};
 
+use crate::http::Connector;
+
 /// One client for each bucket, so that connections and credentials are reused.
 static STORES: LazyLock<moka::sync::Cache<String, Arc<dyn ObjectStore>>> =
     LazyLock::new(|| moka::sync::Cache::new(256));
@@ -141,9 +143,18 @@ pub(crate) fn store_of(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let connect = || -> Result<Arc<dyn ObjectStore>> {
         Ok(match url.scheme() {
             "file" => Arc::new(LocalFileSystem::new()),
-            "s3" | "s3a" => Arc::new(AmazonS3Builder::from_env().with_url(bucket).build()?),
-            "abfs" | "abfss" | "az" => Arc::new(MicrosoftAzureBuilder::from_env().with_url(bucket).build()?),
-            "gs" => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(bucket).build()?),
+            "s3" | "s3a" => {
+                Arc::new(AmazonS3Builder::from_env().with_url(bucket).with_http_connector(Connector).build()?)
+            }
+            "abfs" | "abfss" | "az" => Arc::new(
+                MicrosoftAzureBuilder::from_env().with_url(bucket).with_http_connector(Connector).build()?,
+            ),
+            "gs" => Arc::new(
+                GoogleCloudStorageBuilder::from_env()
+                    .with_url(bucket)
+                    .with_http_connector(Connector)
+                    .build()?,
+            ),
             other => {
                 return plan_err!("'{other}' is not a kind of storage: use a path, s3://, abfss:// or gs://");
             }

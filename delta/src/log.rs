@@ -1,5 +1,6 @@
 //! Finds the newest snapshot of a table, reading only what is new in its log.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
@@ -128,6 +129,14 @@ pub(crate) async fn read_commit(
     Ok(Some((file.meta.clone(), parse_commit(version, &file.bytes().await?)?)))
 }
 
+/// The commit files that the log holds, by version.
+pub(crate) async fn list_commits(location: &Location) -> Result<BTreeMap<u64, ObjectMeta>> {
+    let files = location.store().list_with_delimiter(Some(&location.log())).await?.objects;
+    let numbered =
+        |file: ObjectMeta| Some((file.location.filename()?.strip_suffix(".json")?.parse().ok()?, file));
+    Ok(files.into_iter().filter_map(numbered).collect())
+}
+
 pub(crate) fn commit_time(file: &ObjectMeta, actions: &[Action]) -> i64 {
     info(actions, "inCommitTimestamp")
         .and_then(|it| it.as_i64())
@@ -145,10 +154,7 @@ pub(crate) fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
 /// The kernel does not say which commit it could not read.
 async fn first_flaw(location: &Location) -> Result<()> {
     let mut protocol = None;
-    let mut files = location.store().list_with_delimiter(Some(&location.log())).await?.objects;
-    files.sort_by(|a, b| a.location.cmp(&b.location));
-    let versions: Vec<u64> =
-        files.iter().filter_map(|it| it.location.filename()?.strip_suffix(".json")?.parse().ok()).collect();
+    let versions: Vec<u64> = list_commits(location).await?.into_keys().collect();
     if let Some([before, after]) = versions.array_windows().rfind(|[before, after]| before + 1 != *after) {
         return datafusion::common::exec_err!(
             "the log is not contiguous: it has a gap between versions {before} and {after}"

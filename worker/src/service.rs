@@ -7,7 +7,9 @@ use std::time::Duration;
 use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
+use datafusion_distributed::{
+    DistributedExt, ExecuteTaskRequest, ProducerHead, TaskKey, Worker, WorkerQueryContext,
+};
 use futures::stream::BoxStream;
 use futures::{StreamExt, future};
 use parking_lot::Mutex;
@@ -26,6 +28,7 @@ use crate::{Codec, Link, functions, session_config};
 pub const ATTEMPT_HEADER: &str = "weir-attempt";
 /// The session's time zone.
 pub const ZONE_HEADER: &str = "weir-zone";
+const TIDY_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
 pub struct WorkerService {
@@ -53,6 +56,7 @@ impl WorkerService {
     pub fn routes(&self) -> Routes {
         let service = self.clone();
         let tasks = Worker::from_session_builder(move |task| future::ready(service.session(task)));
+        tokio::spawn(keep_tidy(tasks.clone(), self.runtime.clone()));
         let exchange = ExchangeServer::new(self.clone()).max_decoding_message_size(usize::MAX);
         Routes::new(tasks.with_runtime_env(self.runtime.clone()).into_worker_server()).add_service(exchange)
     }
@@ -79,6 +83,23 @@ impl WorkerService {
             .with_distributed_user_codec(Codec)
             .with_distributed_channel_resolver(self.channels.clone())
             .build())
+    }
+}
+
+/// `tasks` lets go of a plan that has ended, and of its hash tables, only when it is next asked for a task. So
+/// while memory is held, this asks for one that will never come.
+async fn keep_tidy(tasks: Worker, runtime: Arc<RuntimeEnv>) {
+    loop {
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        if runtime.memory_pool.reserved() > 0 {
+            let request = ExecuteTaskRequest {
+                task_key: TaskKey { query_id: uuid::Uuid::nil(), stage_id: 0, task_number: 0 },
+                target_partition_start: 0,
+                target_partition_end: 0,
+                producer_head: ProducerHead::None,
+            };
+            drop(tokio::time::timeout(TIDY_INTERVAL, tasks.execute_task(request)).await);
+        }
     }
 }
 

@@ -191,12 +191,12 @@ impl Course<'_> {
         let left = candidates - scan.files_skipped_runtime;
         let columns = itertools::join(scan.keys.iter().map(|key| &key.column), " and ");
         Some(match (self.threshold, scan.keys.iter().find(|key| key.unbounded > LITTLE)) {
-            _ if left as f64 <= LITTLE * candidates as f64 => return None,
+            _ if left as f64 <= LITTLE * candidates as f64 || scan.files_read == 0 => return None,
             (Some(setting), _) => format!("The table is below the threshold {}.", setting.short_name()),
-            _ if self.was_late => format!("The filter came late: see {}.", Setting::PruningWait.short_name()),
-            _ if scan.keys.is_empty() => {
-                "The filter was given up, since the other side was not read to its end.".into()
+            _ if self.was_late || scan.keys.is_empty() => {
+                format!("The filter came late: see {}.", Setting::PruningWait.short_name())
             }
+
             (_, Some(key)) => format!("Most files have no statistics for {}: see SHOW ADVICE.", key.column),
             _ if scan.rows_kept as f64 > LITTLE * scan.rows_in_files as f64 => {
                 "Most rows match the join, so there is little to skip.".into()

@@ -22,10 +22,10 @@ mod trace;
 use std::sync::Arc;
 
 pub(crate) use candidates::{Candidates, Pick};
-use datafusion::common::Result;
 use datafusion::common::config::SqlParserOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, not_impl_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -85,6 +85,15 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
 /// Runs DataFusion's logical optimizer, then Weir's join order.
 pub(crate) fn optimize(plan: &LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let plan = state.optimize(plan)?;
+    let is_unplanned = |expr: &Expr| match expr {
+        Expr::ScalarSubquery(subquery) => !subquery.outer_ref_columns.is_empty(),
+        other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_)),
+    };
+    if has_expression(&plan, is_unplanned)? {
+        return not_impl_err!(
+            "a subquery in this place, such as one that refers to both sides of an outer join"
+        );
+    }
     let ordered = order_joins::order_joins(plan, state)?;
     if !ordered.transformed {
         return Ok(ordered.data);
@@ -124,10 +133,14 @@ pub(crate) fn is_local_only(plan: &LogicalPlan) -> Result<bool> {
 
 /// The optimizer leaves one where it cannot make a join of it, as in a join's condition.
 fn has_scalar_subquery(plan: &LogicalPlan) -> Result<bool> {
+    has_expression(plan, |expr| matches!(expr, Expr::ScalarSubquery(_)))
+}
+
+fn has_expression(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> Result<bool> {
     plan.exists(|node| {
         let mut found = false;
         node.apply_expressions(|expr| {
-            found |= expr.exists(|inner| Ok(matches!(inner, Expr::ScalarSubquery(_))))?;
+            found |= expr.exists(|inner| Ok(is_wanted(inner)))?;
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(found)

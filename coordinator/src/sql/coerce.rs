@@ -13,14 +13,14 @@ use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
-    TryCast, Union, cast, col, lit, when,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, TryCast,
+    cast, col, lit, when,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use weir_worker::functions;
 
-use super::{aggregates, guards, membership, set_operations, zeros};
+use super::{aggregates, decorrelate, guards, lift, membership, set_operations, zeros};
 
 /// Functions whose arguments must all have one type.
 pub(super) const UNIFORM: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
@@ -37,8 +37,13 @@ impl AnalyzerRule for Coerce {
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let zone = options.execution.time_zone.as_deref().unwrap_or("UTC");
-        Ok(plan.transform_up_with_subqueries(|node| settle_node(node, zone).map(Transformed::yes))?.data)
+        Ok(plan.transform_up_with_subqueries(|node| settle_step(node, zone).map(Transformed::yes))?.data)
     }
+}
+
+fn settle_step(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    let settle = |node| decorrelate::join_subqueries(settle_node(node, zone)?);
+    if lift::is_needed(&plan) { lift::lift(plan, &settle) } else { settle(plan) }
 }
 
 /// Does for a lone expression what binding parameters and this rule do for a plan.
@@ -68,6 +73,10 @@ pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> 
 }
 
 fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    plan = set_operations::with_common_types(plan, &|list| settle_node(list, zone))?;
+    if let LogicalPlan::Union(union) = plan {
+        return TypeCoercionRewriter::coerce_union(union);
+    }
     if let LogicalPlan::Join(join) = &mut plan {
         for (left, right) in &mut join.on {
             if let Some(common) =
@@ -78,9 +87,7 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
             }
         }
     }
-    if let LogicalPlan::Union(union) = plan {
-        return settle_union(union);
-    }
+
     let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
     let is_filter = matches!(plan, LogicalPlan::Filter(_));
     let is_list = matches!(plan, LogicalPlan::Projection(_));
@@ -91,7 +98,7 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         } else {
             membership::in_value(expr, &schema)?
         };
-        let expr = membership::check(if is_list { membership::as_counts(expr, &schema)? } else { expr })?;
+        let expr = membership::as_counts(expr, &schema, |test| is_list || decorrelate::is_hard(test))?;
         Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
     })?;
     set_operations::count_copies(aggregates::widen(zeros::in_sort(settled.data.recompute_schema()?)?)?)
@@ -298,35 +305,8 @@ fn replace_cast(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
         .call(vec![*value.clone(), lit(ScalarValue::try_from(field.data_type())?)]))
 }
 
-fn settle_union(union: Union) -> Result<LogicalPlan> {
-    let common = |at| {
-        common_type(
-            &union.inputs.iter().map(|it| it.schema().field(at).data_type().clone()).collect::<Vec<_>>(),
-        )
-    };
-    let kinds: Vec<_> = (0..union.schema.fields().len()).map(common).collect();
-    let cast = |input: &Arc<LogicalPlan>| {
-        let columns = input.schema().columns().into_iter().zip(&kinds).map(|(column, kind)| match kind {
-            Some(kind) => Ok(col(column.clone())
-                .cast_to(kind, input.schema())?
-                .alias_qualified(column.relation, column.name)),
-            None => Ok(col(column)),
-        });
-        Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(
-            columns.collect::<Result<_>>()?,
-            input.clone(),
-        )?)))
-    };
-    if kinds.iter().all(Option::is_none) {
-        return TypeCoercionRewriter::coerce_union(union);
-    }
-    TypeCoercionRewriter::coerce_union(Union::try_new_with_loose_types(
-        union.inputs.iter().map(cast).collect::<Result<_>>()?,
-    )?)
-}
-
 /// Spark's common type for `kinds`, where DataFusion would choose another.
-fn common_type(kinds: &[DataType]) -> Option<DataType> {
+pub(super) fn common_type(kinds: &[DataType]) -> Option<DataType> {
     use DataType::*;
     let has = |test: fn(&DataType) -> bool| kinds.iter().any(test);
     let only = |test: fn(&DataType) -> bool| {

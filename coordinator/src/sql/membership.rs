@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::count;
@@ -12,7 +11,8 @@ use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlanBuilder, Operator, Subquery, col, lit, when,
 };
-use datafusion::logical_expr::{LogicalPlan, SkipType};
+
+const MEMBER: &str = "__weir_member";
 
 /// For a filter's predicate, whose conjuncts become semi and anti joins that do know of null.
 pub(super) fn in_predicate(predicate: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -83,8 +83,8 @@ fn with_null(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
         .otherwise(lit(negated))
 }
 
-/// For a select list, where only a scalar subquery can stand.
-pub(super) fn as_counts(value: Expr, schema: &DFSchema) -> Result<Expr> {
+/// Turns the tests that are `wanted` into scalar subqueries, which alone can stand in a select list.
+pub(super) fn as_counts(value: Expr, schema: &DFSchema, wanted: impl Fn(&Expr) -> bool) -> Result<Expr> {
     let any = |rows: LogicalPlanBuilder, subquery: Subquery, negated: bool| {
         let plan = rows.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?;
         let count = Expr::ScalarSubquery(Subquery {
@@ -101,40 +101,19 @@ pub(super) fn as_counts(value: Expr, schema: &DFSchema) -> Result<Expr> {
         _ => Ok(Transformed::no(expr)),
     };
     let rewritten = value.transform_up(|expr| match expr {
+        _ if !wanted(&expr) => Ok(Transformed::no(expr)),
         Expr::Exists(Exists { subquery, negated }) => {
             any(subquery.subquery.clone().into(), subquery, negated)
         }
         Expr::InSubquery(InSubquery { expr, subquery, negated })
             if subquery.subquery.schema().fields().len() == 1 =>
         {
-            let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).alias("__weir_members")?;
-            let is_same = Expr::from(rows.schema().qualified_field(0)).eq(expr.transform_up(outer)?.data);
+            let member = Expr::from(subquery.subquery.schema().qualified_field(0)).alias(MEMBER);
+            let rows = LogicalPlanBuilder::from(subquery.subquery.clone()).project([member])?;
+            let is_same = col(MEMBER).eq(expr.transform_up(outer)?.data);
             any(rows.filter(is_same)?, subquery, negated)
         }
         other => Ok(Transformed::no(other)),
     });
     Ok(rewritten?.data)
-}
-
-/// Refuses the correlated subqueries that would become a join with other rows.
-pub(super) fn check(value: Expr) -> Result<Expr> {
-    let is_fragile = |node: &LogicalPlan| {
-        let is_whole = match node {
-            LogicalPlan::Aggregate(it) => it.group_expr.is_empty(),
-            LogicalPlan::Limit(it) => !matches!(it.get_skip_type()?, SkipType::Literal(0)),
-            _ => false,
-        };
-        Ok(is_whole && !node.all_out_ref_exprs().is_empty())
-    };
-    let is_refused = value.exists(|expr| match expr {
-        Expr::Exists(Exists { subquery, .. }) | Expr::InSubquery(InSubquery { subquery, .. }) => {
-            subquery.subquery.exists(is_fragile)
-        }
-        _ => Ok(false),
-    });
-    if is_refused? {
-        not_impl_err!("a correlated IN or EXISTS over OFFSET, or over an aggregate without GROUP BY")
-    } else {
-        Ok(value)
-    }
 }

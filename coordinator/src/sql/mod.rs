@@ -8,10 +8,13 @@
 //!    would compute differently.
 
 mod aggregates;
+mod aliases;
 mod bind;
 mod coerce;
+mod decorrelate;
 mod generators;
 mod guards;
+mod lift;
 mod literals;
 mod membership;
 mod operators;
@@ -21,6 +24,7 @@ mod set_operations;
 mod statement;
 mod synonyms;
 mod tokens;
+mod tuples;
 mod types;
 mod using;
 mod zeros;

@@ -13,6 +13,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Literal, Sca
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use weir_worker::functions;
 
+use super::aliases;
+
 /// For a session in the given time zone.
 #[derive(Debug)]
 pub(crate) struct Operators(pub(crate) String);
@@ -24,6 +26,9 @@ impl ExprPlanner for Operators {
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         use BinaryOperator::*;
+        if matches!(&raw.op, Custom(name) if name == aliases::PAIR) {
+            return aliases::choose(raw.left, raw.right, schema).map(PlannerResult::Planned);
+        }
         let [left, right] =
             [&raw.left, &raw.right].map(|side| side.get_type(schema).unwrap_or(DataType::Null));
         let planned = |function: Arc<ScalarUDF>, sides: [Expr; 2]| {

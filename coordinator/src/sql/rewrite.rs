@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::*;
 
 use super::Spellings;
-use super::{generators, synonyms, using};
+use super::{aliases, generators, synonyms, tuples, using};
 
 /// Parts a generated column name from the number that makes it unique.
 pub(crate) const SERIAL_MARK: char = '\u{1}';
@@ -53,11 +53,13 @@ pub(super) struct Rewriter<'a> {
     /// How each alias was typed.
     pub(super) aliases: HashMap<String, String>,
     serial: usize,
+    /// See [`aliases::pair`].
+    copied: usize,
 }
 
 impl<'a> Rewriter<'a> {
     pub(super) fn run(tree: &mut impl VisitMut, spellings: &'a Spellings) -> Self {
-        let mut rewriter = Self { spellings, aliases: HashMap::new(), serial: 0 };
+        let mut rewriter = Self { spellings, aliases: HashMap::new(), serial: 0, copied: 0 };
         let ControlFlow::Continue(()) = tree.visit(&mut rewriter);
         rewriter
     }
@@ -109,6 +111,7 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         using::resolve(select, None);
         generators::gather(select);
+        select.selection.iter_mut().chain(&mut select.having).for_each(tuples::in_condition);
         let mut taken = HashSet::new();
         for item in &mut select.projection {
             let (expr, name) = match item {
@@ -160,6 +163,11 @@ impl VisitorMut for Rewriter<'_> {
                 if modifiers.pop() == Some(GroupByWithModifier::Cube) { Expr::Cube } else { Expr::Rollup };
             *keys = vec![sets(keys.drain(..).map(|key| vec![key]).collect())];
         }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        aliases::pair(select, &mut self.copied);
         ControlFlow::Continue(())
     }
 
@@ -257,7 +265,7 @@ impl VisitorMut for Rewriter<'_> {
             }
             _ => {}
         }
-        if let Some(meaning) = synonyms::expand(expr) {
+        if let Some(meaning) = synonyms::expand(expr).or_else(|| tuples::expand(expr)) {
             *expr = meaning;
         }
         ControlFlow::Continue(())

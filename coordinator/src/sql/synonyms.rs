@@ -282,7 +282,7 @@ fn part(name: &str, value: &Expr) -> Option<Expr> {
 }
 
 /// `meaning` with `values` in place of a, b and c.
-fn filled(mut meaning: Expr, values: &[&Expr]) -> Expr {
+pub(super) fn filled(mut meaning: Expr, values: &[&Expr]) -> Expr {
     let ControlFlow::<()>::Continue(()) = visit_expressions_mut(&mut meaning, |expr| {
         if let Expr::Identifier(name) = expr
             && let Some(value) = "abc".find(&name.value).and_then(|at| values.get(at))
@@ -294,6 +294,16 @@ fn filled(mut meaning: Expr, values: &[&Expr]) -> Expr {
         return meaning;
     };
     meaning
+}
+
+/// How many expressions `expr` is made of.
+pub(super) fn size_of(expr: &Expr) -> usize {
+    let mut size = 0;
+    let _: ControlFlow<()> = visit_expressions(expr, |_| {
+        size += 1;
+        ControlFlow::Continue(())
+    });
+    size
 }
 
 fn with_clauses(mut meant: Function, given: &Function) -> Function {

@@ -1,0 +1,83 @@
+//! Moves subqueries to a filter or a select list, the only places where they can become joins.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, ident};
+
+pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery) => Some(subquery),
+        Expr::Exists(test) => Some(&test.subquery),
+        Expr::InSubquery(test) => Some(&test.subquery),
+        _ => None,
+    }
+}
+
+pub(super) fn has_subquery(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
+}
+
+pub(super) fn is_needed(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::*;
+    let mut found = false;
+    if matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_)) {
+        let _ = plan.apply_expressions(|expr| {
+            found |= has_subquery(expr);
+            Ok(TreeNodeRecursion::Continue)
+        });
+    }
+    found
+}
+
+/// `plan` without subqueries of its own. Each node that this makes or changes goes through `settle`.
+pub(super) fn lift(
+    mut plan: LogicalPlan,
+    settle: &dyn Fn(LogicalPlan) -> Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    if let LogicalPlan::Join(join) = &mut plan
+        && join.join_type == JoinType::Inner
+    {
+        let conditions = join.filter.take().into_iter().flat_map(split_conjunction_owned);
+        let (above, own): (Vec<_>, Vec<_>) = conditions.partition(has_subquery);
+        join.filter = conjunction(own);
+        let join = settle(plan)?;
+        let Some(above) = conjunction(above) else { return Ok(join) };
+        return settle(LogicalPlan::Filter(Filter::try_new(above, Arc::new(join))?));
+    }
+
+    let schemas: Vec<_> = plan.inputs().into_iter().map(|input| input.schema().clone()).collect();
+    let (columns, names) = (plan.schema().columns(), NamePreserver::new(&plan));
+    let mut lifted = vec![Vec::new(); schemas.len()];
+    let mut take = |expr: Expr| {
+        let Some(subquery) = subquery_of(&expr) else { return Ok(Transformed::no(expr)) };
+        let outer = subquery.outer_ref_columns.iter().filter_map(outer_column);
+        let used: Vec<&Column> = outer.chain(expr.column_refs()).collect();
+        let Some(side) = schemas.iter().position(|schema| used.iter().all(|it| schema.has_column(it))) else {
+            return Ok(Transformed::no(expr));
+        };
+        let name = format!("__weir_lifted{side}_{}", lifted[side].len());
+        lifted[side].push(expr.alias(&name));
+        Ok(Transformed::yes(ident(name)))
+    };
+    let plan = plan.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_down(&mut take)?.update_data(|expr| name.restore(expr)))
+    })?;
+    let mut lifted = lifted.into_iter();
+    let plan = plan.data.map_children(|input| {
+        let all =
+            input.schema().columns().into_iter().map(Expr::Column).chain(lifted.next().unwrap_or_default());
+        settle(LogicalPlanBuilder::from(input).project(all)?.build()?).map(Transformed::yes)
+    })?;
+    LogicalPlanBuilder::from(settle(plan.data.recompute_schema()?)?)
+        .project(columns.into_iter().map(Expr::Column))?
+        .build()
+}
+
+pub(super) fn outer_column(expr: &Expr) -> Option<&Column> {
+    if let Expr::OuterReferenceColumn(_, column) = expr { Some(column) } else { None }
+}
