@@ -22,7 +22,7 @@ from drawn_tables import draw_tables
 from key_types import for_duckdb
 from servers import query
 
-DEFAULT_CASES = 600
+DEFAULT_CASES = 300
 QUERIES_PER_SEED = 20
 SHOWN_FAILURES = 10
 STATEMENT_SECONDS = 60

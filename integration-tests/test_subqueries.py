@@ -40,6 +40,7 @@ QUERIES = [
     "SELECT j FROM zeros ORDER BY k, j LIMIT 1",
     "SELECT j, min(k), max(k) FROM odd GROUP BY j",
     "SELECT day FROM ends WHERE day IN (SELECT moment FROM ends)",
+    "SELECT day IN (SELECT moment FROM ends) FROM ends",
     "SELECT day FROM ends UNION SELECT moment FROM ends",
     "SELECT day FROM ends INTERSECT SELECT moment FROM ends",
     "SELECT k, (SELECT max(b.j) FROM b WHERE b.k < a.k) FROM a",

@@ -87,11 +87,11 @@ pub(crate) fn optimize(plan: &LogicalPlan, state: &SessionState) -> Result<Logic
     let plan = state.optimize(plan)?;
     let is_unplanned = |expr: &Expr| match expr {
         Expr::ScalarSubquery(subquery) => !subquery.outer_ref_columns.is_empty(),
-        other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_)),
+        other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_) | Expr::OuterReferenceColumn(..)),
     };
     if has_expression(&plan, is_unplanned)? {
         return not_impl_err!(
-            "a subquery in this place, such as one that refers to both sides of an outer join"
+            "a subquery that refers to both sides of an outer join, or a LATERAL one that is no plain join"
         );
     }
     let ordered = order_joins::order_joins(plan, state)?;

@@ -58,7 +58,7 @@ fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         ("sum", Int64, Expr::Cast(it)) if it.expr.get_type(schema)?.primitive_width() <= Some(4) => {
             return Ok(Transformed::no(expr));
         }
-        ("min" | "max", kind, _) if kind.is_floating() => {
+        ("min" | "max" | "approx_distinct", kind, _) if kind.is_floating() => {
             *argument = functions::named("weir_float_rank")?
                 .call(vec![cast(std::mem::take(argument), DataType::Float64)]);
             return Ok(Transformed::yes(expr));

@@ -98,8 +98,12 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         } else {
             membership::in_value(expr, &schema)?
         };
-        let expr = membership::as_counts(expr, &schema, |test| is_list || decorrelate::is_hard(test))?;
-        Ok(Transformed::yes(name.restore(settle(expr, &schema, zone)?)))
+        let mut expr = settle(expr, &schema, zone)?;
+        if lift::has_subquery(&expr) {
+            let counted = membership::as_counts(expr, &schema, |test| is_list || decorrelate::is_hard(test))?;
+            expr = if counted.transformed { settle(counted.data, &schema, zone)? } else { counted.data };
+        }
+        Ok(Transformed::yes(name.restore(expr)))
     })?;
     set_operations::count_copies(aggregates::widen(zeros::in_sort(settled.data.recompute_schema()?)?)?)
 }

@@ -84,7 +84,11 @@ fn with_null(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
 }
 
 /// Turns the tests that are `wanted` into scalar subqueries, which alone can stand in a select list.
-pub(super) fn as_counts(value: Expr, schema: &DFSchema, wanted: impl Fn(&Expr) -> bool) -> Result<Expr> {
+pub(super) fn as_counts(
+    value: Expr,
+    schema: &DFSchema,
+    wanted: impl Fn(&Expr) -> bool,
+) -> Result<Transformed<Expr>> {
     let any = |rows: LogicalPlanBuilder, subquery: Subquery, negated: bool| {
         let plan = rows.aggregate(Vec::<Expr>::new(), [count(lit(1))])?.build()?;
         let count = Expr::ScalarSubquery(Subquery {
@@ -100,7 +104,7 @@ pub(super) fn as_counts(value: Expr, schema: &DFSchema, wanted: impl Fn(&Expr) -
         ))),
         _ => Ok(Transformed::no(expr)),
     };
-    let rewritten = value.transform_up(|expr| match expr {
+    value.transform_up(|expr| match expr {
         _ if !wanted(&expr) => Ok(Transformed::no(expr)),
         Expr::Exists(Exists { subquery, negated }) => {
             any(subquery.subquery.clone().into(), subquery, negated)
@@ -114,6 +118,5 @@ pub(super) fn as_counts(value: Expr, schema: &DFSchema, wanted: impl Fn(&Expr) -
             any(rows.filter(is_same)?, subquery, negated)
         }
         other => Ok(Transformed::no(other)),
-    });
-    Ok(rewritten?.data)
+    })
 }

@@ -40,6 +40,18 @@ pub(super) fn expand(expr: &Expr) -> Option<Expr> {
             let tests = list.iter().map(|row| are_alike(expr, row)).collect::<Option<_>>()?;
             (joined(tests, &BinaryOperator::Or)?, *negated)
         }
+        Expr::Like { negated, any: true, expr, pattern, escape_char } if size_of(expr) <= MAX_VALUE_SIZE => {
+            let patterns =
+                if let Expr::Tuple(all) = &**pattern { &all[..] } else { std::slice::from_ref(&**pattern) };
+            let like = |pattern: &Expr| Expr::Like {
+                negated: *negated,
+                any: false,
+                expr: expr.clone(),
+                pattern: Box::new(pattern.clone()),
+                escape_char: escape_char.clone(),
+            };
+            (joined(patterns.iter().map(like).collect(), &BinaryOperator::Or)?, false)
+        }
         Expr::BinaryOp { left, op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq), right } => {
             (are_alike(left, right)?, *op == BinaryOperator::NotEq)
         }
