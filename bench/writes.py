@@ -48,8 +48,8 @@ def set_target(table: str, size: str) -> str:
     return f"ALTER TABLE {table} SET TBLPROPERTIES ('delta.targetFileSize' = '{size}')"
 
 
-def check_sizes(trial: Trial, table: Path, target: int) -> None:
-    sizes = sorted(live_files(table).values())
+def check_sizes(trial: Trial, table: Path, target: int, folder: str = "") -> None:
+    sizes = sorted(size for path, size in live_files(table).items() if folder in str(path))
     trial.note("file sizes, MiB", " ".join(f"{size / MIB:.0f}" for size in sizes))
     trial.at_most("largest file / target", sizes[-1] / target, 1.15)
     trial.at_most("files below half the target", sum(size < target / 2 for size in sizes), 1)
@@ -102,6 +102,39 @@ def sized_write(trial: Trial) -> None:
         run_timed(trial, weir, "write", sql)
     check_sizes(trial, trial.warehouse / "out", 64 * MIB)
     trial.reads_back(trial.warehouse / "out", "FROM web_sales")
+
+
+def check_shape(trial: Trial, rows: str, target: int, clause: str = "", folder: str = "") -> None:
+    """Write `rows` at `target`, then compact them to four times that. `folder` is the partition to check."""
+    trial.link("web_sales")
+    properties = f"'delta.targetFileSize' = '{target}', 'delta.autoOptimize.optimizeWrite' = 'true'"
+    steps = {
+        target: [f"CREATE TABLE out {clause} TBLPROPERTIES ({properties}) AS {rows}"],
+        4 * target: [set_target("out", str(4 * target)), "OPTIMIZE out"],
+    }
+    with trial.cluster() as weir:
+        for size, statements in steps.items():
+            execute(weir, *statements)
+            check_sizes(trial, trial.warehouse / "out", size, folder)
+    trial.reads_back(trial.warehouse / "out", rows)
+
+
+def sized_wide(trial: Trial) -> None:
+    """Rows of web_sales with a kilobyte of hashes each."""
+    hashes = ", ".join(f"md5(concat(ws_order_number, '-', ws_item_sk, '-{n}')) AS h{n}" for n in range(32))
+    check_shape(trial, f"SELECT *, {hashes} FROM web_sales WHERE ws_order_number % 25 = 0", 16 * MIB)
+
+
+def sized_compressible(trial: Trial) -> None:
+    """Rows that are mostly one letter."""
+    note = "concat(repeat('x', 200), ws_order_number) AS note"
+    check_shape(trial, f"SELECT ws_web_site_sk, {note} FROM web_sales", 2 * MIB)
+
+
+def sized_skewed(trial: Trial) -> None:
+    """web_sales with 95% of its rows in one partition."""
+    part = "CAST(CASE WHEN ws_item_sk % 100 < 95 THEN 0 ELSE ws_item_sk % 100 END AS INT) AS part"
+    check_shape(trial, f"SELECT *, {part} FROM web_sales", 16 * MIB, "PARTITIONED BY (part)", "part=0/")
 
 
 def compact(trial: Trial, name: str) -> Path:
@@ -234,6 +267,20 @@ def merge(trial: Trial) -> None:
     trial.note("files that delta-rs opened", str(len(opened)))
 
 
+def one_row_upsert(trial: Trial) -> None:
+    """A MERGE of one row into a table, and into one of ten times the files."""
+    peaks = []
+    for rows in [2_000_000, 20_000_000]:
+        create = f"CREATE TABLE t{rows} TBLPROPERTIES ('delta.targetFileSize' = '1m')"
+        with trial.cluster() as weir:
+            execute(weir, f"{create} AS SELECT id, id * id % 99991 AS v FROM range({rows})")
+        with trial.cluster() as weir:
+            source = "(SELECT 7 AS id, 0 AS v) s ON t.id = s.id"
+            execute(weir, f"MERGE INTO t{rows} t USING {source} WHEN MATCHED THEN UPDATE SET *")
+            peaks.append(max(weir.peaks().values()))
+    trial.at_most("growth of the largest process", peaks[1] / peaks[0], 1.2)
+
+
 def update(trial: Trial) -> None:
     """An UPDATE of store_sales with the merge's days in a subquery."""
     sql = f"UPDATE store_sales SET ss_quantity = ss_quantity + 1 WHERE {changed_rows(SOME_DAYS)}"
@@ -356,11 +403,15 @@ CASES: list[Callable[[Trial], None]] = [
     partitioned,
     many_partitions,
     sized_write,
+    sized_wide,
+    sized_compressible,
+    sized_skewed,
     sized_optimize,
     optimize_keeps_order,
     clustering,
     clustering_spills,
     merge,
+    one_row_upsert,
     update,
     delete,
     many_merges,

@@ -92,7 +92,8 @@ impl Context {
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(properties.query_execution_start_time);
         let simplifier = ExprSimplifier::new(context.build());
-        let expr = simplifier.simplify(crate::sql::settle(expr, schema, self.zone())?)?;
+        let expr =
+            crate::plan::simplify(&simplifier, crate::sql::settle(expr, schema, self.zone())?, schema)?;
         create_physical_expr(&expr, schema, properties, &PhysicalPlanningContext::default())
     }
 

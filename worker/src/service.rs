@@ -53,12 +53,17 @@ impl WorkerService {
         registry
     }
 
-    pub fn routes(&self) -> Routes {
+    /// The services, and their upkeep, which never completes.
+    pub fn routes(&self) -> (Routes, impl Future<Output = ()> + use<>) {
         let service = self.clone();
         let tasks = Worker::from_session_builder(move |task| future::ready(service.session(task)));
-        tokio::spawn(keep_tidy(tasks.clone(), self.runtime.clone()));
+        let upkeep = keep_tidy(tasks.clone(), self.runtime.clone());
         let exchange = ExchangeServer::new(self.clone()).max_decoding_message_size(usize::MAX);
-        Routes::new(tasks.with_runtime_env(self.runtime.clone()).into_worker_server()).add_service(exchange)
+        (
+            Routes::new(tasks.with_runtime_env(self.runtime.clone()).into_worker_server())
+                .add_service(exchange),
+            upkeep,
+        )
     }
 
     /// Completes when no statement is running here.

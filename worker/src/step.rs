@@ -26,6 +26,8 @@ pub enum Step {
     /// Passes rows through that are known to be sorted by the expressions. For each: whether it descends, and
     /// whether its nulls come first.
     Sorted(Vec<(bool, bool)>),
+    /// Passes rows through, and says nothing of their order or of columns that are constant or equal.
+    Opaque,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +73,9 @@ impl StepExec {
                 known.add_ordering(expressions.iter().zip(directions).map(key));
                 Arc::new(PlanProperties::clone(input.properties()).with_eq_properties(known))
             }
+            Step::Opaque => {
+                Arc::new(with_schema(input.schema()).with_partitioning(input.output_partitioning().clone()))
+            }
             Step::Bin(bin) => Arc::new(with_schema(bin.schema(&input.schema()))),
             Step::Write(_) => Arc::new(with_schema(Written::schema())),
         };
@@ -90,6 +95,7 @@ impl DisplayAs for StepExec {
                 let filters = collect.filters.iter().zip(&self.expressions);
                 write!(f, "{}", filters.map(|(id, key)| format!("filter {id} from {key}")).join(", "))
             }
+            Step::Opaque => Ok(()),
             Step::Sorted(_) => write!(f, "by {}", self.expressions.iter().join(", ")),
             Step::Bin(Bin::Spread { .. }) => write!(f, "by partition"),
             Step::Bin(Bin::Curve { cuts, .. }) => write!(f, "by curve, cells={}", cuts.len() + 1),
@@ -106,6 +112,7 @@ impl ExecutionPlan for StepExec {
             Step::Collect(_) => "CollectExec",
             Step::Bin(_) => "BinExec",
             Step::Sorted(_) => "SortedExec",
+            Step::Opaque => "OpaqueExec",
             Step::Write(_) => "WriteExec",
         }
     }
@@ -152,7 +159,7 @@ impl ExecutionPlan for StepExec {
         let batches = match &*self.step {
             Step::Collect(collect) => collect.run(run)?,
             Step::Bin(bin) => bin.run(run)?,
-            Step::Sorted(_) => return Ok(run.input),
+            Step::Sorted(_) | Step::Opaque => return Ok(run.input),
             Step::Write(write) => write.run(run)?,
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

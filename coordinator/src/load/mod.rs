@@ -185,6 +185,8 @@ async fn parquet(
 ) -> Result<Arc<dyn TableProvider>> {
     let mut options = context.state.default_table_options().parquet;
     options.global.coerce_int96 = Some("us".into());
+    (options.global.pruning, options.global.enable_page_index, options.global.bloom_filter_on_read) =
+        (false, false, false);
     let format = Arc::new(ParquetFormat::new().with_options(options));
     let schema = format.infer_schema(&context.state, folder.store(), files).await;
     let schema = schema.map_err(|error| error.context(format!("cannot read Parquet at {folder}")))?;

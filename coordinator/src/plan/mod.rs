@@ -1,6 +1,7 @@
 //! From a logical plan to a physical one.
 //!
-//! DataFusion's optimizer runs first. Then, in this order:
+//! DataFusion's optimizer runs first, kept from its unsound rules by [`simplify`](mod@simplify) and [`mend`].
+//! Then, in this order:
 //!
 //! 1. [`order_joins`] reorders inner joins by cost, which needs predicates already on their scans.
 //! 2. DataFusion drops the columns that the new order leaves unused.
@@ -11,11 +12,13 @@ mod candidates;
 mod describe;
 mod estimate;
 mod join;
+mod mend;
 mod obstacle;
 mod order_joins;
 mod plan_joins;
 mod push_top;
 mod selectivity;
+mod simplify;
 mod table;
 mod trace;
 
@@ -29,6 +32,7 @@ use datafusion::common::{Result, not_impl_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::{Analyzer, Optimizer};
 use datafusion::physical_plan::ExecutionPlan;
@@ -39,6 +43,7 @@ pub(crate) use describe::describe_filters;
 pub(crate) use estimate::Estimator;
 pub(crate) use obstacle::Obstacle;
 pub(crate) use plan_joins::Policy;
+pub(crate) use simplify::simplify;
 pub(crate) use table::{DeltaTable, Scans};
 
 use crate::sql::{Coerce, Operators};
@@ -49,6 +54,8 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
     let options = config.options_mut();
     // With one partition, DataFusion plans no exchange at which a cluster could take over.
     options.execution.target_partitions = options.execution.target_partitions.max(2);
+    // Plain Parquet files are read whole, since DataFusion's use of their statistics is not sound.
+    options.execution.collect_statistics = false;
     options.catalog.create_default_catalog_and_schema = false;
     options.sql_parser = SqlParserOptions {
         parse_float_as_decimal: true,
@@ -68,16 +75,24 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
     // Scans decide their own parallelism, and see fields of structs only while these stay in predicates.
     optimizer.enable_round_robin_repartition = false;
     optimizer.enable_leaf_expression_pushdown = false;
+    // Its heap of the best groups panics on nulls.
+    optimizer.enable_topk_aggregation = false;
 
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.splice(..0, [Arc::new(Operators(zone.into())), weir_worker::functions::planner()]);
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(Coerce));
+    let mended = |rule: Arc<dyn OptimizerRule + Send + Sync>| {
+        let own = simplify::Simplify::default();
+        if rule.name() == own.name() { Arc::new(own) } else { rule }
+    };
     weir_worker::functions::install(SessionStateBuilder::new())
         .with_config(config)
         .with_runtime_env(runtime)
         .with_expr_planners(planners)
         .with_analyzer_rules(rules)
+        .with_physical_optimizer_rules(mend::physical_rules())
+        .with_optimizer_rules(Optimizer::new().rules.into_iter().map(mended).collect())
         .with_table_function_list(SessionStateDefaults::default_table_functions())
         .build()
 }
@@ -137,12 +152,14 @@ fn has_scalar_subquery(plan: &LogicalPlan) -> Result<bool> {
 }
 
 fn has_expression(plan: &LogicalPlan, is_wanted: impl Fn(&Expr) -> bool) -> Result<bool> {
-    plan.exists(|node| {
-        let mut found = false;
-        node.apply_expressions(|expr| {
-            found |= expr.exists(|inner| Ok(is_wanted(inner)))?;
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(found)
-    })
+    plan.exists(|node| has_own_expression(node, &is_wanted))
+}
+
+pub(crate) fn has_own_expression(node: &LogicalPlan, is_wanted: &dyn Fn(&Expr) -> bool) -> Result<bool> {
+    let mut found = false;
+    node.apply_expressions(|expr| {
+        found |= expr.exists(|inner| Ok(is_wanted(inner)))?;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(found)
 }

@@ -43,7 +43,7 @@ impl AnalyzerRule for Coerce {
 
 fn settle_step(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
     let settle = |node| decorrelate::join_subqueries(settle_node(node, zone)?);
-    if lift::is_needed(&plan) { lift::lift(plan, &settle) } else { settle(plan) }
+    if lift::is_needed(&plan)? { lift::lift(plan, &settle) } else { settle(plan) }
 }
 
 /// Does for a lone expression what binding parameters and this rule do for a plan.
@@ -279,7 +279,9 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
             when(condition.clone(), then.clone()).otherwise(otherwise.clone())?
         }
 
-        Expr::Negative(operand) if operand.get_type(schema)?.is_integer() => {
+        Expr::Negative(operand)
+            if operand.get_type(schema).map(|it| it.is_integer() || it.is_floating())? =>
+        {
             functions::checked_negation().call(vec![*operand])
         }
         Expr::ScalarFunction(ref call) if matches!(call.name(), "encode" | "decode") => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
@@ -21,16 +21,10 @@ pub(super) fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
 }
 
-pub(super) fn is_needed(plan: &LogicalPlan) -> bool {
+pub(super) fn is_needed(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::*;
-    let mut found = false;
-    if matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_)) {
-        let _ = plan.apply_expressions(|expr| {
-            found |= has_subquery(expr);
-            Ok(TreeNodeRecursion::Continue)
-        });
-    }
-    found
+    Ok(matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_))
+        && crate::plan::has_own_expression(plan, &|it| subquery_of(it).is_some())?)
 }
 
 /// `plan` without subqueries of its own. Each node that this makes or changes goes through `settle`.

@@ -163,6 +163,15 @@ impl VisitorMut for Rewriter<'_> {
                 if modifiers.pop() == Some(GroupByWithModifier::Cube) { Expr::Cube } else { Expr::Rollup };
             *keys = vec![sets(keys.drain(..).map(|key| vec![key]).collect())];
         }
+        // To a plain key DataFusion adds the columns that depend on it, even those that a set leaves out.
+        let is_set = |key: &Expr| matches!(key, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_));
+        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by
+            && keys.iter().any(is_set)
+        {
+            for key in keys.iter_mut().filter(|key| !is_set(key) && !matches!(key, Expr::Value(_))) {
+                *key = Expr::GroupingSets(vec![vec![key.clone()]]);
+            }
+        }
         ControlFlow::Continue(())
     }
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, Datum, Decimal128Array, Float64Array};
 use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options, try_binary};
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{Decimal128Type, Float64Type, i256};
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF};
@@ -29,7 +29,9 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
     };
     let mut all = vec![divide(), whole_divide(), checked_negation(), round_double(), float_nullif()];
     all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
-    all.push(plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))));
+    all.push(plain("power", &[Real, Real], 0, |row| {
+        Ok(Some(row.real(0).powf(row.real(1))).map(|it| if it.is_nan() { f64::NAN } else { it }))
+    }));
     // A double as an integer that sorts as SQL sorts doubles, and back.
     let flipped = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
     all.push(plain("weir_float_rank", &[Real], 0, move |row| {
@@ -68,6 +70,23 @@ fn round_double() -> Arc<ScalarUDF> {
     })
 }
 
+/// SQL has one NaN, while Arrow compares the many encodings of it as different values.
+pub(crate) fn with_one_nan(array: ArrayRef) -> ArrayRef {
+    fn replace<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
+        let is_nan = |value: &T::Native| value.partial_cmp(value).is_none();
+        let floats = array.as_primitive::<T>();
+        if !floats.values().iter().fold(false, |found, value| found | is_nan(value)) {
+            return array;
+        }
+        Arc::new(floats.unary::<_, T>(|value| if is_nan(&value) { nan } else { value }))
+    }
+    match array.data_type() {
+        Float32 => replace::<Float32Type>(array, f32::NAN),
+        Float64 => replace::<Float64Type>(array, f64::NAN),
+        _ => array,
+    }
+}
+
 fn float_nullif() -> Arc<ScalarUDF> {
     let typing =
         |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
@@ -78,10 +97,11 @@ fn float_nullif() -> Arc<ScalarUDF> {
     })
 }
 
+/// Fails on overflow, and leaves NaN as it is.
 pub fn checked_negation() -> Arc<ScalarUDF> {
     let typing = |given: &[DataType]| matches!(given, [_]).then(|| (given.to_vec(), given[0].clone()));
     function("checked_negate", typing, |call| {
-        Ok(numeric::neg(&call.args[0].to_array(call.number_rows)?)?.into())
+        Ok(with_one_nan(numeric::neg(&call.args[0].to_array(call.number_rows)?)?).into())
     })
 }
 

@@ -16,6 +16,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use arithmetic::with_one_nan;
 pub use arithmetic::{checked, checked_negation, divide, whole_divide, wide_decimal};
 use arrow::datatypes::DataType;
 pub use cast::{cast, differs_from_arrow, store};

@@ -9,6 +9,8 @@ use datafusion::common::{Result, exec_err};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use weir_delta::{Column, Mapping, Nested, Type};
 
+use crate::functions::with_one_nan;
+
 /// The position of `column` among a file's `fields`.
 pub(super) fn locate(fields: &Fields, column: &Column, mapping: Mapping) -> Result<Option<usize>> {
     let id_of = |field: &FieldRef| field.metadata().get(PARQUET_FIELD_ID_META_KEY)?.parse::<i64>().ok();
@@ -91,20 +93,8 @@ pub(super) fn conform_values(array: &ArrayRef, wanted: &DataType) -> Result<Arra
                 counts.as_primitive::<TimestampMicrosecondType>().clone().with_timezone_opt(zone.clone()),
             )
         }
-        (_, DataType::Float32) => one_nan::<Float32Type>(cast(wanted)?, f32::NAN),
-        (_, DataType::Float64) => one_nan::<Float64Type>(cast(wanted)?, f64::NAN),
-        _ => cast(wanted)?,
+        _ => with_one_nan(cast(wanted)?),
     })
-}
-
-/// SQL has one NaN, while Arrow compares the many encodings of it as different values.
-fn one_nan<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
-    let is_nan = |value: &T::Native| value.partial_cmp(value).is_none();
-    let floats = array.as_primitive::<T>();
-    if !floats.values().iter().fold(false, |found, value| found | is_nan(value)) {
-        return array;
-    }
-    Arc::new(floats.unary::<_, T>(|value| if is_nan(&value) { nan } else { value }))
 }
 
 /// `value`, an array of one row, `rows` times over.
