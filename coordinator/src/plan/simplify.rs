@@ -2,7 +2,7 @@
 //!
 //! - It intersects and subtracts `IN` lists as if their items were distinct constants and nothing were null.
 //! - It turns `CAST(price AS INT) = 10` into `price = 10.00`, and drops a `TRY_CAST` in the same way.
-//! - It takes `a ^ a` for zero, and gives a decimal times zero the type of the zero.
+//! - It takes `a ^ a` for zero.
 //!
 //! The rules cannot be turned off, but they do not see through an alias. So what they would match has one meanwhile.
 
@@ -78,7 +78,7 @@ fn may_need_hiding(expr: &Expr) -> bool {
             | Expr::TryCast(_)
             | Expr::InList(_)
             | Expr::Not(_)
-            | Expr::BinaryExpr(BinaryExpr { op: Or | BitwiseXor | Multiply, .. })
+            | Expr::BinaryExpr(BinaryExpr { op: Or | BitwiseXor, .. })
     )
 }
 
@@ -87,14 +87,8 @@ fn hide(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     expr.transform_up(|parent| {
         let operator = if let Expr::BinaryExpr(it) = &parent { Some(it.op) } else { None };
         let mut is_left = true;
-        let is_product = operator == Some(Multiply) && parent.any_column_refs();
+
         parent.map_children(|child| {
-            if is_product
-                && !child.any_column_refs()
-                && child.get_type(schema).is_ok_and(|it| it.is_decimal())
-            {
-                return Ok(Transformed::yes(child.alias(HIDDEN)));
-            }
             let is_at_risk = match (operator, &child) {
                 (Some(BitwiseXor), _) if std::mem::take(&mut is_left) => true,
                 // Equalities under `OR`, and inequalities under `NOT`, become lists too.

@@ -269,7 +269,15 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
                 if kinds[0].is_integer() { functions::checked(op) } else { functions::wide_decimal(op) };
             match function.filter(|it| it.coerce_types(&kinds).is_ok()) {
                 Some(function) => function.call(vec![*left, *right]),
-                None => Expr::BinaryExpr(BinaryExpr { left, op, right }),
+                None => {
+                    let result = Expr::BinaryExpr(BinaryExpr { left, op, right });
+                    // The optimizer would give a decimal times zero the type of the zero.
+                    if op == Operator::Multiply && kinds[0].is_decimal() && !result.nullable(schema)? {
+                        cast(result.clone(), result.get_type(schema)?)
+                    } else {
+                        result
+                    }
+                }
             }
         }
         Expr::ScalarFunction(ref call)
