@@ -9,11 +9,12 @@
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::sql::keeping_names;
 
 const HIDDEN: &str = "__weir_hidden";
 
@@ -40,13 +41,13 @@ impl OptimizerRule for Simplify {
             other => merge_schema(&other.inputs()),
         };
         let is_aggregate = matches!(plan, LogicalPlan::Aggregate(_));
-        let simplified = self.0.rewrite(keeping_names(plan, &|expr| hide(expr, &schema))?.data, config)?;
+        let simplified = self.0.rewrite(keeping_names(plan, |expr| hide(expr, &schema))?.data, config)?;
         simplified.map_data(|mut plan| {
             // An aggregate may have gained a projection on top.
             if is_aggregate && matches!(plan, LogicalPlan::Projection(_)) {
-                plan = plan.map_children(|input| keeping_names(input, &reveal))?.data;
+                plan = plan.map_children(|input| keeping_names(input, reveal))?.data;
             }
-            Ok(keeping_names(plan, &reveal)?.data)
+            Ok(keeping_names(plan, reveal)?.data)
         })
     }
 }
@@ -54,20 +55,6 @@ impl OptimizerRule for Simplify {
 /// The same for an expression that is in no plan.
 pub(crate) fn simplify(simplifier: &ExprSimplifier, expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(reveal(simplifier.simplify(hide(expr, schema)?.data)?)?.data)
-}
-
-fn keeping_names(
-    plan: LogicalPlan,
-    change: &dyn Fn(Expr) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let names = NamePreserver::new(&plan);
-    let change = |expr: Expr| {
-        let name = names.save(&expr);
-        Ok(change(expr)?.update_data(|expr| name.restore(expr)))
-    };
-    plan.map_expressions(|expr| {
-        if let Expr::GroupingSet(_) = expr { expr.map_children(change) } else { change(expr) }
-    })
 }
 
 fn may_need_hiding(expr: &Expr) -> bool {

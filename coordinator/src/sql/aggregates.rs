@@ -4,9 +4,11 @@
 use arrow::datatypes::DataType::{self, Decimal128, Int64};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
+
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
 use weir_worker::functions;
+
+use super::keeping_names;
 
 /// Marks an argument that has been widened.
 const WIDENED: &str = "__weir_widened";
@@ -15,11 +17,8 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
     let (LogicalPlan::Aggregate(_) | LogicalPlan::Window(_), [input]) = (&plan, &plan.inputs()[..]) else {
         return Ok(plan);
     };
-    let (input, before, names) = (input.schema().clone(), plan.schema().clone(), NamePreserver::new(&plan));
-    let widened = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_down(|expr| widen_call(expr, &input))?.update_data(|expr| name.restore(expr)))
-    })?;
+    let (input, before) = (input.schema().clone(), plan.schema().clone());
+    let widened = keeping_names(plan, |expr| expr.transform_down(|expr| widen_call(expr, &input)))?;
     if !widened.transformed {
         return Ok(widened.data);
     }

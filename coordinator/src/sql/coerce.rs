@@ -10,7 +10,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeContainer, TreeNodeRewriter};
 use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
+
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, TryCast,
@@ -20,7 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use weir_worker::functions;
 
-use super::{aggregates, decorrelate, guards, lift, membership, set_operations, zeros};
+use super::{aggregates, decorrelate, guards, keeping_names, lift, membership, set_operations, zeros};
 
 /// Functions whose arguments must all have one type.
 pub(super) const UNIFORM: [&str; 4] = ["coalesce", "nullif", "greatest", "least"];
@@ -88,11 +88,10 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
         }
     }
 
-    let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
+    let schema = merge_schema(&plan.inputs());
     let is_filter = matches!(plan, LogicalPlan::Filter(_));
     let is_list = matches!(plan, LogicalPlan::Projection(_));
-    let settled = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
+    let settled = keeping_names(plan, |expr| {
         let expr = if is_filter {
             membership::in_predicate(expr, &schema)?
         } else {
@@ -103,7 +102,7 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
             let counted = membership::as_counts(expr, &schema, |test| is_list || decorrelate::is_hard(test))?;
             expr = if counted.transformed { settle(counted.data, &schema, zone)? } else { counted.data };
         }
-        Ok(Transformed::yes(name.restore(expr)))
+        Ok(Transformed::yes(expr))
     })?;
     set_operations::count_copies(aggregates::widen(zeros::in_sort(settled.data.recompute_schema()?)?)?)
 }

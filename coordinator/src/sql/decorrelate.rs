@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
     lit, when,
 };
 
+use super::keeping_names;
 use super::lift::{outer_column, subquery_of};
 
 /// The nodes of a query that a domain may be computed from. Domains of domains would multiply.
@@ -79,7 +80,7 @@ pub(super) fn join_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
     else {
         return Ok(plan);
     };
-    let (input, names) = (input.clone(), NamePreserver::new(&plan));
+    let input = input.clone();
     let (mut joined, mut serial) = (input.clone(), 0);
     let mut join = |expr: Expr| {
         let (Expr::ScalarSubquery(subquery), true) = (&expr, is_hard(&expr)) else {
@@ -99,10 +100,7 @@ pub(super) fn join_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
         joined = Arc::new(left_join(joined.clone(), rows, outer.into_iter().map(Expr::Column).zip(keys))?);
         Ok(Transformed::yes(ident(name)))
     };
-    let plan = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_down(&mut join)?.update_data(|expr| name.restore(expr)))
-    })?;
+    let plan = keeping_names(plan, |expr| expr.transform_down(&mut join))?;
     if !plan.transformed {
         return Ok(plan.data);
     }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
+
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, ident};
+
+use super::keeping_names;
 
 pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
@@ -44,7 +46,7 @@ pub(super) fn lift(
     }
 
     let schemas: Vec<_> = plan.inputs().into_iter().map(|input| input.schema().clone()).collect();
-    let (columns, names) = (plan.schema().columns(), NamePreserver::new(&plan));
+    let columns = plan.schema().columns();
     let mut lifted = vec![Vec::new(); schemas.len()];
     let mut take = |expr: Expr| {
         let Some(subquery) = subquery_of(&expr) else { return Ok(Transformed::no(expr)) };
@@ -57,10 +59,7 @@ pub(super) fn lift(
         lifted[side].push(expr.alias(&name));
         Ok(Transformed::yes(ident(name)))
     };
-    let plan = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(expr.transform_down(&mut take)?.update_data(|expr| name.restore(expr)))
-    })?;
+    let plan = keeping_names(plan, |expr| expr.transform_down(&mut take))?;
     let mut lifted = lifted.into_iter();
     let plan = plan.data.map_children(|input| {
         let all =

@@ -76,6 +76,13 @@ impl VisitorMut for Rewriter<'_> {
         let mut bodies = vec![&mut *query.body];
         while let Some(body) = bodies.pop() {
             match body {
+                SetExpr::Values(values) if has_subquery(values) => {
+                    if let Some(selects) =
+                        as_selects(&values.rows.iter().map(|row| &row.content[..]).collect::<Vec<_>>())
+                    {
+                        *body = selects;
+                    }
+                }
                 SetExpr::Values(values) => {
                     values.rows.iter_mut().flat_map(|row| &mut row.content).for_each(narrow)
                 }
@@ -304,6 +311,38 @@ fn reassociate(expr: &mut Expr) {
             **left = own;
         }
     }
+}
+
+fn has_subquery(values: &Values) -> bool {
+    let is_one =
+        |expr: &Expr| matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. });
+    visit_expressions(
+        values,
+        |expr| if is_one(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
+    )
+    .is_break()
+}
+
+/// The rows of a `VALUES` list as a balanced union, since DataFusion computes such a list while it plans.
+fn as_selects(rows: &[&[Expr]]) -> Option<SetExpr> {
+    if rows.len() > 1 {
+        let (left, right) = rows.split_at(rows.len() / 2);
+        let (left, right) = (Box::new(as_selects(left)?), Box::new(as_selects(right)?));
+        return Some(SetExpr::SetOperation {
+            left,
+            op: SetOperator::Union,
+            set_quantifier: SetQuantifier::All,
+            right,
+        });
+    }
+    let Expr::Subquery(mut query) = super::parse_expression("(SELECT 1)").ok()?.tree else { return None };
+    let SetExpr::Select(select) = &mut *query.body else { return None };
+    let item = |(expr, at): (&Expr, usize)| SelectItem::ExprWithAlias {
+        expr: expr.clone(),
+        alias: Ident::new(format!("col{at}")),
+    };
+    select.projection = rows.first()?.iter().zip(1..).map(item).collect();
+    Some(*query.body)
 }
 
 fn order_by_all(select: &Select, order: Option<&mut OrderBy>) {
