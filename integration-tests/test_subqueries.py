@@ -41,6 +41,8 @@ QUERIES = [
     "SELECT j, min(k), max(k) FROM odd GROUP BY j",
     "SELECT day FROM ends WHERE day IN (SELECT moment FROM ends)",
     "SELECT day IN (SELECT moment FROM ends) FROM ends",
+    "SELECT nullif(day, moment) FROM ends",
+    "SELECT day FROM ends a WHERE moment NOT IN (SELECT DISTINCT day FROM ends b WHERE b.day = a.day)",
     "SELECT day FROM ends UNION SELECT moment FROM ends",
     "SELECT day FROM ends INTERSECT SELECT moment FROM ends",
     "SELECT k, (SELECT max(b.j) FROM b WHERE b.k < a.k) FROM a",

@@ -1,6 +1,7 @@
 //! From a logical plan to a physical one.
 //!
-//! DataFusion's optimizer runs first, kept from its unsound rules by [`simplify`](mod@simplify) and [`mend`].
+//! DataFusion's optimizer runs first, kept from its unsound rules by [`simplify`](mod@simplify),
+//! [`join_keys`] and [`mend`].
 //! Then, in this order:
 //!
 //! 1. [`order_joins`] reorders inner joins by cost, which needs predicates already on their scans.
@@ -12,6 +13,7 @@ mod candidates;
 mod describe;
 mod estimate;
 mod join;
+mod join_keys;
 mod mend;
 mod obstacle;
 mod order_joins;
@@ -82,9 +84,10 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
     planners.splice(..0, [Arc::new(Operators(zone.into())), weir_worker::functions::planner()]);
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(Coerce));
+    let own: [Arc<dyn OptimizerRule + Send + Sync>; 2] =
+        [Arc::new(simplify::Simplify::default()), Arc::new(join_keys::PlainKeys::default())];
     let mended = |rule: Arc<dyn OptimizerRule + Send + Sync>| {
-        let own = simplify::Simplify::default();
-        if rule.name() == own.name() { Arc::new(own) } else { rule }
+        own.iter().find(|it| it.name() == rule.name()).cloned().unwrap_or(rule)
     };
     weir_worker::functions::install(SessionStateBuilder::new())
         .with_config(config)
@@ -99,7 +102,7 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str) -> SessionState {
 
 /// Runs DataFusion's logical optimizer, then Weir's join order.
 pub(crate) fn optimize(plan: &LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let plan = state.optimize(plan)?;
+    let plan = join_keys::add_null_safe_keys(state.optimize(plan)?, state)?;
     let is_unplanned = |expr: &Expr| match expr {
         Expr::ScalarSubquery(subquery) => !subquery.outer_ref_columns.is_empty(),
         other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_) | Expr::OuterReferenceColumn(..)),

@@ -10,6 +10,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeContainer, TreeNodeRewriter};
 use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -59,12 +60,25 @@ pub(super) fn prepare(expr: Expr, schema: &DFSchema, parameters: &[ScalarValue],
 
 pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
     let typed = expr.transform_up(|expr| {
+        let kept = match &expr {
+            Expr::ScalarFunction(call) if call.name() == "nullif" => {
+                call.args.first().and_then(|it| it.get_type(schema).ok())
+            }
+            _ => None,
+        };
         let expr = match with_spark_casts(with_settled_outer_types(expr, schema, zone)?, schema)? {
             // Its plan is settled by now, and settling it again at each level would multiply.
             done @ (Expr::ScalarSubquery(_) | Expr::Exists(_)) => done,
             other => TypeCoercionRewriter::new(schema).f_up(other)?.data,
         };
-        with_spark_operators(zeros::in_expression(expr, schema)?, schema, zone).map(Transformed::yes)
+        let expr = with_spark_operators(zeros::in_expression(expr, schema)?, schema, zone)?;
+        Ok(Transformed::yes(match kept {
+            // `nullif` has the type of its first value, if that survives the type that it is compared in.
+            Some(kind) if kind.is_primitive() && !expr.get_type(schema)?.is_floating() => {
+                expr.cast_to(&kind, schema)?
+            }
+            _ => expr,
+        }))
     });
     Ok(typed?
         .data
@@ -197,10 +211,12 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::InSubquery(test) => {
             let rows = test.subquery.subquery.clone();
             if let [member] = &rows.schema().columns()[..]
+                && let kinds = [kind(&test.expr), rows.schema().field(0).data_type().clone()]
+                && kinds[0] != kinds[1]
                 && let Some(common) =
-                    common_type(&[kind(&test.expr), rows.schema().field(0).data_type().clone()])
+                    common_type(&kinds).or_else(|| comparison_coercion(&kinds[0], &kinds[1]))
             {
-                let member = col(member.clone()).cast_to(&common, rows.schema())?.alias(&member.name);
+                let member = col(member.clone()).cast_to(&common, rows.schema())?.alias("__weir_cast");
                 test.subquery.subquery = Arc::new(LogicalPlanBuilder::from(rows).project([member])?.build()?);
                 *test.expr = std::mem::take(&mut *test.expr).cast_to(&common, schema)?;
             }

@@ -271,8 +271,7 @@ impl Domain<'_> {
         } else {
             (join.right.clone().into(), Vec::new())
         };
-        let alike =
-            keys.iter().cloned().zip(others).map(|(a, b)| binary_expr(a, Operator::IsNotDistinctFrom, b));
+        let alike = keys.iter().cloned().zip(others).map(alike);
         let own = join
             .filter
             .iter()
@@ -316,12 +315,16 @@ fn left_join(
     let join = Join::try_new(
         left,
         right.build()?.into(),
-        on.collect(),
-        None,
+        Vec::new(),
+        conjunction(on.map(alike)),
         JoinType::Left,
         JoinConstraint::On,
-        NullEquality::NullEqualsNull,
+        NullEquality::NullEqualsNothing,
         false,
     );
     join.map(LogicalPlan::Join)
+}
+
+fn alike((a, b): (Expr, Expr)) -> Expr {
+    binary_expr(a, Operator::IsNotDistinctFrom, b)
 }
