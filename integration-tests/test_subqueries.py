@@ -41,6 +41,8 @@ QUERIES = [
     "SELECT j, min(k), max(k) FROM odd GROUP BY j",
     "SELECT day FROM ends WHERE day IN (SELECT moment FROM ends)",
     "SELECT day IN (SELECT moment FROM ends) FROM ends",
+    "SELECT k FROM (SELECT CAST(k AS SMALLINT) AS k FROM a UNION ALL SELECT 4294967296) t"
+    " WHERE EXISTS (SELECT 1 FROM b WHERE CAST(b.k AS INT) = t.k OR b.j = 9)",
     "SELECT nullif(day, moment) FROM ends",
     "SELECT day FROM ends a WHERE moment NOT IN (SELECT DISTINCT day FROM ends b WHERE b.day = a.day)",
     "SELECT day FROM ends UNION SELECT moment FROM ends",

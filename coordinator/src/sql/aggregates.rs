@@ -2,10 +2,12 @@
 //! its average of decimals is cut off where Spark's is rounded, and its extremes of floats miss NaN and infinity.
 
 use arrow::datatypes::DataType::{self, Decimal128, Int64};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
-
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use weir_worker::functions;
 
 use super::keeping_names;
@@ -20,9 +22,9 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
     let (input, before) = (input.schema().clone(), plan.schema().clone());
     let widened = keeping_names(plan, |expr| expr.transform_down(|expr| widen_call(expr, &input)))?;
     if !widened.transformed {
-        return Ok(widened.data);
+        return with_grouping_resolved(widened.data);
     }
-    let plan = widened.data.recompute_schema()?;
+    let plan = with_grouping_resolved(widened.data.recompute_schema()?)?;
     let narrow =
         |(column, old): (datafusion::common::Column, &arrow::datatypes::FieldRef)| match col(column.clone())
             .cast_to(
@@ -39,9 +41,32 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
             }
             other => Ok(other.alias_qualified(column.relation, column.name)),
         };
-    let columns =
-        plan.schema().columns().into_iter().zip(before.fields()).map(narrow).collect::<Result<Vec<_>>>()?;
+    let new = plan.schema().columns().into_iter().filter(|it| it.name != Aggregate::INTERNAL_GROUPING_ID);
+    let old = before.fields().iter().filter(|it| it.name() != Aggregate::INTERNAL_GROUPING_ID);
+    let columns = new.zip(old).map(narrow).collect::<Result<Vec<_>>>()?;
     LogicalPlanBuilder::from(plan).project(columns)?.build()
+}
+
+/// Resolving `grouping()` drops a hidden column, so it must happen before anything lists the columns.
+fn with_grouping_resolved(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let keys: Vec<Expr> = match &plan {
+        LogicalPlan::Aggregate(it) if let [Expr::GroupingSet(sets)] = &it.group_expr[..] => {
+            sets.distinct_expr().into_iter().cloned().collect()
+        }
+        _ => return Ok(plan),
+    };
+    // A computed key has an alias by now, and its argument must be written the same.
+    let as_key = |argument: Expr| {
+        let key = keys.iter().find(|key| matches!(key, Expr::Alias(it) if *it.expr == argument));
+        Ok(Transformed::yes(key.cloned().unwrap_or(argument)))
+    };
+    let plan = keeping_names(plan, |expr| {
+        expr.transform_down(|expr| match &expr {
+            Expr::AggregateFunction(call) if call.func.name() == "grouping" => expr.map_children(as_key),
+            _ => Ok(Transformed::no(expr)),
+        })
+    })?;
+    ResolveGroupingFunction::new().analyze(plan.data, &ConfigOptions::default())
 }
 
 fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {

@@ -38,11 +38,20 @@ impl AnalyzerRule for Coerce {
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let zone = options.execution.time_zone.as_deref().unwrap_or("UTC");
-        Ok(plan.transform_up_with_subqueries(|node| settle_step(node, zone).map(Transformed::yes))?.data)
+        settle_plan(plan, zone)
     }
 }
 
-fn settle_step(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+/// The inputs come first, since subqueries take the types of outer columns from them.
+fn settle_plan(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
+    let inner = |plan| settle_plan(plan, zone).map(Transformed::yes);
+    let mut plan = plan.map_children(inner)?.data;
+    if crate::plan::has_own_expression(&plan, &|it| lift::subquery_of(it).is_some())? {
+        let outer = merge_schema(&plan.inputs());
+        let retyped = |expr| with_settled_outer_types(expr, &outer).map(Transformed::yes);
+        plan = plan.map_expressions(|expr| expr.transform_up(retyped))?.data;
+    }
+    let plan = plan.map_subqueries(inner)?.data;
     let settle = |node| decorrelate::join_subqueries(settle_node(node, zone)?);
     if lift::is_needed(&plan)? { lift::lift(plan, &settle) } else { settle(plan) }
 }
@@ -66,7 +75,7 @@ pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> 
             }
             _ => None,
         };
-        let expr = match with_spark_casts(with_settled_outer_types(expr, schema, zone)?, schema)? {
+        let expr = match with_spark_casts(expr, schema)? {
             // Its plan is settled by now, and settling it again at each level would multiply.
             done @ (Expr::ScalarSubquery(_) | Expr::Exists(_)) => done,
             other => TypeCoercionRewriter::new(schema).f_up(other)?.data,
@@ -122,7 +131,7 @@ fn settle_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
 }
 
 /// A subquery is planned with the types that the columns around it had before they were settled.
-fn with_settled_outer_types(mut expr: Expr, outer: &DFSchema, zone: &str) -> Result<Expr> {
+fn with_settled_outer_types(mut expr: Expr, outer: &DFSchema) -> Result<Expr> {
     let subquery = match &mut expr {
         Expr::ScalarSubquery(subquery) => subquery,
         Expr::Exists(it) => &mut it.subquery,
@@ -141,10 +150,8 @@ fn with_settled_outer_types(mut expr: Expr, outer: &DFSchema, zone: &str) -> Res
     let references = std::mem::take(&mut subquery.outer_ref_columns).map_elements(retyped)?;
     subquery.outer_ref_columns = references.data;
     if references.transformed {
-        let resettle = |node: LogicalPlan| {
-            node.map_expressions(|it| it.transform_up(retyped))?.map_data(|node| settle_node(node, zone))
-        };
-        subquery.subquery = Arc::new(LogicalPlan::clone(&subquery.subquery).transform_up(resettle)?.data);
+        let in_node = |node: LogicalPlan| node.map_expressions(|it| it.transform_up(retyped));
+        subquery.subquery = Arc::new(LogicalPlan::clone(&subquery.subquery).transform_up(in_node)?.data);
     }
     Ok(expr)
 }
