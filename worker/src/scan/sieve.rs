@@ -48,7 +48,9 @@ impl Tally {
 
 pub(super) struct Sieve {
     predicates: Vec<Expr>,
-    /// Those that dropped the most of the last batch come first.
+    /// The share of the rows that they passed when they were last used.
+    predicates_passing: f64,
+    /// By their share of passing rows.
     probes: Vec<Mesh>,
 }
 
@@ -95,6 +97,7 @@ impl Sieve {
         let bind = |expr: &Expr| reassign_expr_columns(expr.clone(), schema);
         Ok(Self {
             predicates: predicates.iter().map(bind).collect::<Result<_>>()?,
+            predicates_passing: 1.0,
             probes: probes
                 .iter()
                 .map(|(key, filter)| {
@@ -104,13 +107,28 @@ impl Sieve {
         })
     }
 
+    /// Whatever dropped the most of the last batch goes first.
     pub(super) fn test(&mut self, batch: &RecordBatch) -> Result<BooleanBuffer> {
-        let rows = batch.num_rows();
-        let mut mask = BooleanBuffer::new_set(rows);
-        for mesh in &mut self.probes {
+        let mut mask = BooleanBuffer::new_set(batch.num_rows());
+        let first = self.probes.partition_point(|mesh| mesh.passing <= self.predicates_passing);
+        for mesh in &mut self.probes[..first] {
+            mask = mesh.narrow(batch, mask)?;
+        }
+        let before = mask.count_set_bits();
+        mask = self.narrow(batch, mask)?;
+        if before > 0 {
+            self.predicates_passing = mask.count_set_bits() as f64 / before as f64;
+        }
+        for mesh in &mut self.probes[first..] {
             mask = mesh.narrow(batch, mask)?;
         }
         self.probes.sort_by(|a, b| a.passing.total_cmp(&b.passing));
+        Ok(mask)
+    }
+
+    /// Takes the rows that fail a predicate out of `mask`.
+    fn narrow(&self, batch: &RecordBatch, mut mask: BooleanBuffer) -> Result<BooleanBuffer> {
+        let rows = batch.num_rows();
         for predicate in &self.predicates {
             let on_survivors = || predicate.evaluate_selection(batch, &BooleanArray::new(mask.clone(), None));
             let verdict = match mask.count_set_bits() {
