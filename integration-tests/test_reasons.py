@@ -12,7 +12,7 @@ import pytest
 from adbc_driver_flightsql import dbapi
 
 from answers import difference
-from held_statement import WAIT_SECONDS, leased
+from held_statement import leased
 from logged_tables import File, file_of, write_table
 from opened_files import watch_opens
 from sales_tables import FILES, SALES, by_period, duckdb_answer, write_tables
@@ -111,20 +111,23 @@ def test_a_late_filter_is_named_and_costs_no_row(embedded):
     write_tables(db.folder)
     db.query("SET weir.dynamicFilePruning.waitMillis = 0")
     # The smaller side of the left join starts at once. `holidays` is held back until that is nearly read.
-    sql = (
-        "SELECT s.amount FROM refunds r LEFT JOIN sales s ON r.item = s.item AND r.amount = s.day "
-        "JOIN holidays h ON r.day = h.day"
-    )
-    with (
-        ThreadPoolExecutor(1) as thread,
-        leased(db.folder / "holidays" / "0.parquet"),
-        leased(db.folder / "refunds" / f"{FILES - 1}.parquet") as is_wanted,
-    ):
-        answer, deadline = thread.submit(db.query, sql), time.monotonic() + WAIT_SECONDS
-        while not is_wanted():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-    assert difference(answer.result(), duckdb_answer(sql)) is None
+    # A held file blocks a thread, which the other scan may be waiting for, so this can take some tries.
+    for attempt in range(10):
+        sql = (
+            f"SELECT s.amount AS try{attempt} FROM refunds r "
+            "LEFT JOIN sales s ON r.item = s.item AND r.amount = s.day JOIN holidays h ON r.day = h.day"
+        )
+        with (
+            ThreadPoolExecutor(1) as thread,
+            leased(db.folder / "holidays" / "0.parquet"),
+            leased(db.folder / "refunds" / f"{FILES - 1}.parquet") as is_wanted,
+        ):
+            answer, deadline = thread.submit(db.query, sql), time.monotonic() + 5
+            while not (was_late := is_wanted()) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        assert difference(answer.result(), duckdb_answer(sql)) is None
+        if was_late:
+            break
     assert "came late" in only_scan(db, sql, "refunds")["reason"]
 
 
