@@ -10,7 +10,6 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, internal_err, plan_err};
 use futures::{FutureExt, TryFutureExt};
 use parking_lot::Mutex;
-
 use weir_delta::Conflict;
 
 use crate::activity::{Activity, Progress};

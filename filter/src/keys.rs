@@ -3,7 +3,6 @@
 use std::fmt;
 
 use arrow::array::Array;
-
 use arrow::error::ArrowError;
 
 use crate::bloom::Bloom;

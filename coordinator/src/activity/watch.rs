@@ -172,12 +172,13 @@ impl Watch {
             drop(self.activity.shield.lock().await);
             status
         };
+        // Busy work leaves none of the task's budget for a timer.
+        let stopped = tokio::task::coop::unconstrained(stopped);
         tokio::select! {
-                    biased;
-                    result = work.instrument(self.span.clone()) => result,
-                    // Busy work leaves none of the task's budget for a timer.
-        status = tokio::task::coop::unconstrained(stopped) => Err(status.into()),
-                }
+            biased;
+            result = work.instrument(self.span.clone()) => result,
+            status = stopped => Err(status.into()),
+        }
     }
 
     fn end(self, error: Option<&Error>) {

@@ -10,7 +10,6 @@ use arrow_flight::*;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-
 use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 

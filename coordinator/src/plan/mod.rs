@@ -26,10 +26,8 @@ mod trace;
 
 use std::sync::Arc;
 
-pub(crate) use candidates::{Candidates, Pick};
 use datafusion::common::config::SqlParserOptions;
-use datafusion::common::tree_node::Transformed;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, not_impl_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
@@ -41,6 +39,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
+
+pub(crate) use candidates::{Candidates, Pick};
 pub(crate) use describe::describe_filters;
 pub(crate) use estimate::Estimator;
 pub(crate) use obstacle::Obstacle;

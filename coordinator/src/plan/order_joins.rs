@@ -43,7 +43,7 @@ fn order(plan: LogicalPlan, estimator: &Estimator) -> Result<(LogicalPlan, Estim
     let best = search.exhaustive().or_else(|| search.greedy());
     let Some(best) = best else { return datafusion::common::internal_err!("a join without inputs") };
     let (joined, estimate) = graph.build(&best.tree, &relations, estimator)?;
-    let columns = plan.schema().columns().into_iter().map(Expr::Column).collect();
+    let columns = crate::sql::columns_of(&plan);
     let restored = LogicalPlan::Projection(Projection::try_new(columns, Arc::new(joined))?);
     let estimate = estimator.node(&restored, &[estimate]);
     Ok((restored, estimate))

@@ -14,7 +14,6 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
 use weir_delta::{Snapshot, Term, Test};
-
 use weir_worker::{Probe, Scan, ScanExec, Top};
 
 use super::{Candidates, Obstacle, Pick};

@@ -11,7 +11,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeContainer, Tr
 use datafusion::common::{DFSchema, ParamValues, Result, ScalarValue, plan_err};
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
-
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, TryCast,
@@ -46,14 +45,15 @@ impl AnalyzerRule for Coerce {
 fn settle_plan(plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
     let inner = |plan| settle_plan(plan, zone).map(Transformed::yes);
     let mut plan = plan.map_children(inner)?.data;
-    if crate::plan::has_own_expression(&plan, &|it| lift::subquery_of(it).is_some())? {
+    let has_subqueries = crate::plan::has_own_expression(&plan, &|it| lift::subquery_of(it).is_some())?;
+    if has_subqueries {
         let outer = merge_schema(&plan.inputs());
         let retyped = |expr| with_settled_outer_types(expr, &outer).map(Transformed::yes);
         plan = plan.map_expressions(|expr| expr.transform_up(retyped))?.data;
     }
     let plan = plan.map_subqueries(inner)?.data;
     let settle = |node| decorrelate::join_subqueries(settle_node(node, zone)?);
-    if lift::is_needed(&plan)? { lift::lift(plan, &settle) } else { settle(plan) }
+    if has_subqueries && lift::is_needed_in(&plan) { lift::lift(plan, &settle) } else { settle(plan) }
 }
 
 /// Does for a lone expression what binding parameters and this rule do for a plan.

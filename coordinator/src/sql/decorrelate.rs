@@ -17,8 +17,8 @@ use datafusion::logical_expr::{
     lit, when,
 };
 
-use super::keeping_names;
 use super::lift::{outer_column, subquery_of};
+use super::{columns_of, keeping_names};
 
 /// The nodes of a query that a domain may be computed from. Domains of domains would multiply.
 const MAX_NODES: usize = 2000;
@@ -291,10 +291,6 @@ impl Domain<'_> {
         )?;
         Ok((LogicalPlan::Join(join).into(), keys))
     }
-}
-
-fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
 /// `rows`, with its first columns named like those of `plan`.

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
-
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, ident};
 
-use super::keeping_names;
+use super::{columns_of, keeping_names};
 
 pub(super) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
     match expr {
@@ -23,10 +22,9 @@ pub(super) fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
 }
 
-pub(super) fn is_needed(plan: &LogicalPlan) -> Result<bool> {
+pub(super) fn is_needed_in(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
-    Ok(matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_))
-        && crate::plan::has_own_expression(plan, &|it| subquery_of(it).is_some())?)
+    matches!(plan, Aggregate(_) | Join(_) | Sort(_) | Window(_))
 }
 
 /// `plan` without subqueries of its own. Each node that this makes or changes goes through `settle`.
@@ -46,7 +44,7 @@ pub(super) fn lift(
     }
 
     let schemas: Vec<_> = plan.inputs().into_iter().map(|input| input.schema().clone()).collect();
-    let columns = plan.schema().columns();
+    let columns = columns_of(&plan);
     let mut lifted = vec![Vec::new(); schemas.len()];
     let mut take = |expr: Expr| {
         let Some(subquery) = subquery_of(&expr) else { return Ok(Transformed::no(expr)) };
@@ -62,13 +60,10 @@ pub(super) fn lift(
     let plan = keeping_names(plan, |expr| expr.transform_down(&mut take))?;
     let mut lifted = lifted.into_iter();
     let plan = plan.data.map_children(|input| {
-        let all =
-            input.schema().columns().into_iter().map(Expr::Column).chain(lifted.next().unwrap_or_default());
+        let all = columns_of(&input).into_iter().chain(lifted.next().unwrap_or_default());
         settle(LogicalPlanBuilder::from(input).project(all)?.build()?).map(Transformed::yes)
     })?;
-    LogicalPlanBuilder::from(settle(plan.data.recompute_schema()?)?)
-        .project(columns.into_iter().map(Expr::Column))?
-        .build()
+    LogicalPlanBuilder::from(settle(plan.data.recompute_schema()?)?).project(columns)?.build()
 }
 
 pub(super) fn outer_column(expr: &Expr) -> Option<&Column> {

@@ -32,7 +32,7 @@ mod zeros;
 
 pub(crate) use bind::{Binder, Bound};
 pub(crate) use coerce::{Coerce, settle};
-pub(crate) use names::keeping_names;
+pub(crate) use names::{columns_of, keeping_names};
 pub(crate) use operators::Operators;
 pub(crate) use parse::{Parsed, parse, parse_expression, parse_table_name};
 pub(crate) use rewrite::{SERIAL_MARK, column_name};

@@ -19,3 +19,8 @@ pub(crate) fn keeping_names(
         if let Expr::GroupingSet(_) = expr { expr.map_children(&mut change) } else { change(expr) }
     })
 }
+
+/// Every column of `plan`, by its name.
+pub(crate) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}

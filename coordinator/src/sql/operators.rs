@@ -7,7 +7,6 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 use datafusion::common::{Column, DFSchema, Result, TableReference};
 use datafusion::functions::core::expr_fn::get_field;
-
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Literal, ScalarUDF, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;

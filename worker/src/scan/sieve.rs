@@ -115,7 +115,7 @@ impl Sieve {
             mask = mesh.narrow(batch, mask)?;
         }
         let before = mask.count_set_bits();
-        mask = self.narrow(batch, mask)?;
+        mask = self.apply_predicates(batch, mask)?;
         if before > 0 {
             self.predicates_passing = mask.count_set_bits() as f64 / before as f64;
         }
@@ -127,7 +127,7 @@ impl Sieve {
     }
 
     /// Takes the rows that fail a predicate out of `mask`.
-    fn narrow(&self, batch: &RecordBatch, mut mask: BooleanBuffer) -> Result<BooleanBuffer> {
+    fn apply_predicates(&self, batch: &RecordBatch, mut mask: BooleanBuffer) -> Result<BooleanBuffer> {
         let rows = batch.num_rows();
         for predicate in &self.predicates {
             let on_survivors = || predicate.evaluate_selection(batch, &BooleanArray::new(mask.clone(), None));
