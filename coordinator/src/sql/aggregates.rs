@@ -1,11 +1,14 @@
 //! Aggregates that are computed in another type than they return: DataFusion's sum of `BIGINT`s wraps around,
 //! its average of decimals is cut off where Spark's is rounded, and its extremes of floats miss NaN and infinity.
+//! Its percentile, and its sums over the frames of a window, are replaced.
 
-use arrow::datatypes::DataType::{self, Decimal128, Int64};
+use arrow::datatypes::DataType::{self, Decimal128, Float64, Int64};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast, col, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use weir_worker::functions;
@@ -20,7 +23,9 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(plan);
     };
     let (input, before) = (input.schema().clone(), plan.schema().clone());
-    let widened = keeping_names(plan, |expr| expr.transform_down(|expr| widen_call(expr, &input)))?;
+    let widened = keeping_names(plan, |expr| {
+        expr.transform_down(|expr| widen_call(with_exact_function(expr, &input)?, &input))
+    })?;
     if !widened.transformed {
         return with_grouping_resolved(widened.data);
     }
@@ -69,6 +74,37 @@ fn with_grouping_resolved(plan: LogicalPlan) -> Result<LogicalPlan> {
     ResolveGroupingFunction::new().analyze(plan.data, &ConfigOptions::default())
 }
 
+/// The result keeps its type.
+fn with_exact_function(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let is_double = |arguments: &[Expr]| {
+        arguments.first().is_some_and(|it| it.get_type(schema).is_ok_and(|kind| kind == Float64))
+    };
+    match &mut expr {
+        Expr::AggregateFunction(call)
+            if call.func.name() == "percentile_cont" && is_double(&call.params.args) =>
+        {
+            call.func = functions::percentile();
+            if let ([key], [_, share]) =
+                (&std::mem::take(&mut call.params.order_by)[..], &mut call.params.args[..])
+                && !key.asc
+            {
+                *share = lit(1.0) - std::mem::take(share);
+            }
+        }
+        Expr::WindowFunction(call) if is_double(&call.params.args) && !call.params.distinct => {
+            let exact = match call.fun.name() {
+                "percentile_cont" => Some(functions::percentile()),
+                name => functions::over_frames(name),
+            };
+            if let Some(exact) = exact {
+                call.fun = exact.into();
+            }
+        }
+        _ => {}
+    }
+    Ok(expr)
+}
+
 fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let (name, arguments) = match &mut expr {
         Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
@@ -83,8 +119,8 @@ fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             return Ok(Transformed::no(expr));
         }
         ("min" | "max" | "approx_distinct", kind, _) if kind.is_floating() => {
-            *argument = functions::named("weir_float_rank")?
-                .call(vec![cast(std::mem::take(argument), DataType::Float64)]);
+            *argument =
+                functions::named("weir_float_rank")?.call(vec![cast(std::mem::take(argument), Float64)]);
             return Ok(Transformed::yes(expr));
         }
         ("sum", Int64, _) => Decimal128(20, 0),

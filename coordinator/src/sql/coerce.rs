@@ -215,6 +215,12 @@ fn with_spark_casts(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             call.func = functions::named(call.name())?;
             call.args.iter_mut().collect()
         }
+        Expr::AggregateFunction(call) if call.func.name() == "percentile_cont" => {
+            for argument in &mut call.params.args {
+                *argument = std::mem::take(argument).cast_to(&DataType::Float64, schema)?;
+            }
+            Vec::new()
+        }
         Expr::InSubquery(test) => {
             let rows = test.subquery.subquery.clone();
             if let [member] = &rows.schema().columns()[..]
@@ -277,18 +283,27 @@ fn fit_literals(left: &mut Expr, right: &mut Expr, schema: &DFSchema) -> Result<
     Ok(())
 }
 
-/// DataFusion's integers wrap around, its decimals do not round, and its timestamps count nanoseconds.
+/// DataFusion's integers wrap around, its decimals do not round, its NaNs differ, and its timestamps count nanoseconds.
 fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Expr> {
     let moment = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into()));
     Ok(match expr {
+        Expr::BinaryExpr(_) if zeros::has_added_zero(&expr) => expr,
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Modulo, right })
+            if left.get_type(schema)?.is_floating() =>
+        {
+            functions::float_remainder().call(vec![*left, *right])
+        }
         Expr::BinaryExpr(BinaryExpr {
             left,
             op: op @ (Operator::Plus | Operator::Minus | Operator::Multiply),
             right,
         }) => {
             let kinds = [left.get_type(schema)?, right.get_type(schema)?];
-            let function =
-                if kinds[0].is_integer() { functions::checked(op) } else { functions::wide_decimal(op) };
+            let function = if kinds[0].is_integer() || kinds[0].is_floating() {
+                functions::checked(op)
+            } else {
+                functions::wide_decimal(op)
+            };
             match function.filter(|it| it.coerce_types(&kinds).is_ok()) {
                 Some(function) => function.call(vec![*left, *right]),
                 None => {
@@ -308,7 +323,6 @@ fn with_spark_operators(expr: Expr, schema: &DFSchema, zone: &str) -> Result<Exp
         {
             when(condition.clone(), then.clone()).otherwise(otherwise.clone())?
         }
-
         Expr::Negative(operand)
             if operand.get_type(schema).map(|it| it.is_integer() || it.is_floating())? =>
         {

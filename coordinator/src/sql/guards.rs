@@ -55,7 +55,7 @@ fn may_fail(expr: &Expr) -> bool {
             Expr::Case(Case { expr: Some(_), .. }) => return Ok(TreeNodeRecursion::Jump),
             Expr::BinaryExpr(BinaryExpr { op: Operator::Modulo, right, .. }) => right.any_column_refs(),
             Expr::ScalarFunction(call) => match call.name() {
-                "divide" | "div" => call.args.last().is_some_and(Expr::any_column_refs),
+                "divide" | "div" | "float_remainder" => call.args.last().is_some_and(Expr::any_column_refs),
                 "weir_cast" | "weir_read_time" | "weir_ensure" | "element_at" => part.any_column_refs(),
                 name => name == "raise_error",
             },

@@ -60,10 +60,14 @@ pub(super) fn in_sort(mut plan: LogicalPlan) -> Result<LogicalPlan> {
 /// Adding zero turns -0.0 into 0.0.
 fn add_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
     let kind = value.get_type(schema)?;
-    if kind.is_floating() && std::ptr::eq(without_added_zero(value), value) {
+    if kind.is_floating() && !has_added_zero(value) {
         *value = std::mem::take(value) + lit(ScalarValue::new_zero(&kind)?);
     }
     Ok(())
+}
+
+pub(super) fn has_added_zero(value: &Expr) -> bool {
+    !std::ptr::eq(without_added_zero(value), value)
 }
 
 pub(crate) fn without_added_zero(value: &Expr) -> &Expr {

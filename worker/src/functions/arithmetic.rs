@@ -6,15 +6,14 @@ use arrow::array::{ArrayRef, AsArray, Datum, Decimal128Array, Float64Array};
 use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options, try_binary};
 use arrow::datatypes::DataType::{self, *};
-use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, i256};
+use arrow::datatypes::{Decimal128Type, Float64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs, ScalarUDF};
-use datafusion::physical_expr_common::datum::{apply, apply_cmp};
+use datafusion::physical_expr_common::datum::apply;
 
-use super::rows::Kind::{Real, Whole};
-use super::rows::plain;
-use super::{Typing, arrays, function};
+use super::floats::with_one_nan;
+use super::{Typing, arrays, function, two_alike};
 
 const MAX_DIGITS: i32 = 38;
 /// A quotient keeps at least this many decimals.
@@ -22,31 +21,14 @@ const MIN_SCALE: i32 = 6;
 
 pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
     let operators = [Operator::Plus, Operator::Minus, Operator::Multiply];
-    let logarithm = |name, log: fn(f64) -> f64| {
-        plain(name, &[Real], 0, move |row| {
-            Ok(Some(row.real(0)).filter(|it| *it > 0.0 || it.is_nan()).map(log))
-        })
-    };
-    let mut all = vec![divide(), whole_divide(), checked_negation(), round_double(), float_nullif()];
-    all.extend([logarithm("ln", f64::ln), logarithm("log10", f64::log10), logarithm("log2", f64::log2)]);
-    all.push(plain("power", &[Real, Real], 0, |row| {
-        Ok(Some(row.real(0).powf(row.real(1))).map(|it| if it.is_nan() { f64::NAN } else { it }))
-    }));
-    // A double as an integer that sorts as SQL sorts doubles, and back.
-    let flipped = |bits: i64| bits ^ (bits >> 63 & i64::MAX);
-    all.push(plain("weir_float_rank", &[Real], 0, move |row| {
-        Ok(Some(flipped(if row.real(0).is_nan() { f64::NAN } else { row.real(0) }.to_bits() as i64)))
-    }));
-    all.push(plain("weir_float_at", &[Whole], 0, move |row| {
-        Ok(Some(f64::from_bits(flipped(row.whole(0)) as u64)))
-    }));
+    let mut all = vec![divide(), whole_divide(), checked_negation()];
     all.extend(
         operators.into_iter().flat_map(|operator| [checked(operator), wide_decimal(operator)]).flatten(),
     );
     all
 }
 
-/// `operator` on two integers of one type, with an error on overflow.
+/// `operator` on two integers or floats of one type. Integers fail on overflow, and floats give one NaN.
 pub fn checked(operator: Operator) -> Option<Arc<ScalarUDF>> {
     type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
     let (name, kernel): (_, Kernel) = match operator {
@@ -55,46 +37,9 @@ pub fn checked(operator: Operator) -> Option<Arc<ScalarUDF>> {
         Operator::Multiply => ("checked_multiply", numeric::mul),
         _ => return None,
     };
-    let typing =
-        |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
-    Some(function(name, typing, move |call| apply(&call.args[0], &call.args[1], kernel)))
-}
-
-/// Rounds a double by its shortest digits, so that 1.005 becomes 1.01.
-fn round_double() -> Arc<ScalarUDF> {
-    plain("round_double", &[Real, Whole], 1, |row| {
-        let (value, digits) = (row.real(0), row.whole_or(1, 0).clamp(-400, 400));
-        let shifted =
-            |value: f64, by: i64| format!("{value}e{by}").parse().ok().filter(|it: &f64| it.is_finite());
-        Ok(Some(shifted(value, digits).and_then(|it| shifted(it.round(), -digits)).unwrap_or(value)))
-    })
-}
-
-/// SQL has one NaN, while Arrow compares the many encodings of it as different values.
-pub(crate) fn with_one_nan(array: ArrayRef) -> ArrayRef {
-    fn replace<T: ArrowPrimitiveType>(array: ArrayRef, nan: T::Native) -> ArrayRef {
-        let is_nan = |value: &T::Native| value.partial_cmp(value).is_none();
-        let floats = array.as_primitive::<T>();
-        if !floats.values().iter().fold(false, |found, value| found | is_nan(value)) {
-            return array;
-        }
-        Arc::new(floats.unary::<_, T>(|value| if is_nan(&value) { nan } else { value }))
-    }
-    match array.data_type() {
-        Float32 => replace::<Float32Type>(array, f32::NAN),
-        Float64 => replace::<Float64Type>(array, f64::NAN),
-        _ => array,
-    }
-}
-
-fn float_nullif() -> Arc<ScalarUDF> {
-    let typing =
-        |given: &[DataType]| matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()));
-    function("weir_float_nullif", typing, |call| {
-        let are_equal =
-            apply_cmp(Operator::Eq, &call.args[0], &call.args[1])?.into_array(call.number_rows)?;
-        Ok(arrow::compute::nullif(&call.args[0].to_array(call.number_rows)?, are_equal.as_boolean())?.into())
-    })
+    Some(function(name, two_alike, move |call| {
+        apply(&call.args[0], &call.args[1], |left, right| kernel(left, right).map(with_one_nan))
+    }))
 }
 
 /// Fails on overflow, and leaves NaN as it is.
@@ -178,7 +123,7 @@ pub fn divide() -> Arc<ScalarUDF> {
                     divisors.as_primitive::<Float64Type>(),
                     divide,
                 )?;
-                Arc::new(quotients)
+                with_one_nan(Arc::new(quotients))
             }
         };
         Ok(quotients.into())

@@ -2,11 +2,13 @@
 //!
 //! Where Spark has a function, its meaning replaces DataFusion's.
 
+mod aggregates;
 mod arithmetic;
 mod cast;
 mod check;
 mod collections;
 mod dates;
+mod floats;
 mod json;
 mod patterns;
 mod rows;
@@ -16,7 +18,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use arithmetic::with_one_nan;
+pub use aggregates::{over_frames, percentile};
 pub use arithmetic::{checked, checked_negation, divide, whole_divide, wide_decimal};
 use arrow::datatypes::DataType;
 pub use cast::{cast, differs_from_arrow, store};
@@ -27,6 +29,8 @@ use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+pub use floats::float_remainder;
+pub(crate) use floats::with_one_nan;
 
 /// Spark's functions that are left to DataFusion, whose versions mean the same and which its
 /// optimizer and the file index can see through.
@@ -37,7 +41,10 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     all.extend(
         datafusion_spark::all_default_scalar_functions().into_iter().filter(|it| !KEPT.contains(&it.name())),
     );
-    all.extend([arithmetic::all(), collections::all(), dates::all(), json::all(), strings::all()].concat());
+    all.extend(
+        [arithmetic::all(), collections::all(), dates::all(), floats::all(), json::all(), strings::all()]
+            .concat(),
+    );
     all.extend([ensure(), store(), cast(true), cast(false)]);
     all
 });
@@ -71,7 +78,11 @@ pub fn install(builder: SessionStateBuilder) -> SessionStateBuilder {
         .with_scalar_functions(SCALARS.clone())
         .with_higher_order_functions(SessionStateDefaults::default_higher_order_functions())
         .with_aggregate_functions(
-            SessionStateDefaults::default_aggregate_functions().into_iter().chain(spark_aggregates).collect(),
+            SessionStateDefaults::default_aggregate_functions()
+                .into_iter()
+                .chain(spark_aggregates)
+                .chain(aggregates::all())
+                .collect(),
         )
         .with_window_functions(SessionStateDefaults::default_window_functions())
 }
@@ -84,6 +95,11 @@ pub fn planner() -> Arc<dyn ExprPlanner> {
 /// The types that a call's arguments are cast to, and the type of its result.
 type Typing = Option<(Vec<DataType>, DataType)>;
 type Typer = dyn Fn(&[DataType]) -> Typing + Send + Sync;
+
+/// Takes two values of one type, and gives that type.
+fn two_alike(given: &[DataType]) -> Typing {
+    matches!(given, [a, b] if a == b).then(|| (given.to_vec(), given[0].clone()))
+}
 
 /// A function of Weir's own. Its name identifies it.
 struct Function {

@@ -123,7 +123,7 @@ values! {
     bool: BooleanArray::from;
     i32: Int32Array::from;
     i64: Int64Array::from;
-    f64: Float64Array::from;
+    f64: |all| all.into_iter().map(|it| it.map(super::floats::one_nan)).collect::<Float64Array>();
     String: StringViewArray::from;
     NaiveDate: |all| all.into_iter().map(|day| Some(day?.to_epoch_days())).collect::<Date32Array>();
     DateTime<Tz>: |all| all.into_iter().map(|it| Some(it?.timestamp_micros())).collect::<TimestampMicrosecondArray>().with_timezone("UTC");
