@@ -3,9 +3,10 @@
 use datafusion::common::Result;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use object_store::ObjectMeta;
+use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::actions::now_millis;
+use crate::log::found;
 use crate::{Location, Properties, delete_files, keys};
 
 /// Keeps every version within the retention readable: it deletes only below a checkpoint that is itself past it.
@@ -15,6 +16,11 @@ pub(crate) async fn clean_log(table: &Location, properties: &Properties) -> Resu
     }
     let retention = properties.interval(keys::LOG_RETENTION, "30 days")?;
     let horizon = now_millis().saturating_sub(retention.as_millis().try_into().unwrap_or(i64::MAX));
+    // While the first commit is kept, so are all: that spares a listing of the whole log.
+    let first = found(table.store().head(&table.commit(0)).await)?;
+    if first.is_some_and(|file| file.last_modified.timestamp_millis() > horizon) {
+        return Ok(());
+    }
     let (log, listed): (_, Vec<ObjectMeta>) =
         (table.log(), table.store().list(Some(&table.log())).try_collect().await?);
     let files = listed

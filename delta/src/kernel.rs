@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err, not_impl_datafusion_err};
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::scan::StatsOptions;
@@ -22,20 +21,28 @@ use crate::location::Location;
 use crate::schema::Layout;
 use crate::snapshot::Snapshot;
 
+/// The kernel recurses as deep as a schema nests. Only the pages that are touched take memory.
+const STACK_BYTES: usize = 64 << 20;
+
 /// Runs blocking kernel code against the store of `location`.
+///
+/// The allocator keeps pages for a thread until it ends, so this takes a new one. Each thread of a pool
+/// would come to hold what a checkpoint needs.
 pub(crate) async fn run<T: Send + 'static>(
     location: &Location,
     work: impl FnOnce(&Location, &dyn Engine) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let executor = Arc::new(TokioMultiThreadExecutor::new(tokio::runtime::Handle::current()));
-    let location = location.clone();
-    let task = SpawnedTask::spawn_blocking(move || {
-        work(
-            &location,
-            &DefaultEngineBuilder::new(location.store().clone()).with_task_executor(executor).build(),
-        )
-    });
-    task.await.map_err(|error| exec_datafusion_err!("the Delta log could not be read: {error}"))?
+    let (runtime, location) = (tokio::runtime::Handle::current(), location.clone());
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().name("delta-kernel".into()).stack_size(STACK_BYTES).spawn(move || {
+        let _entered = runtime.enter();
+        let executor = Arc::new(TokioMultiThreadExecutor::new(runtime.clone()));
+        let engine = DefaultEngineBuilder::new(location.store().clone()).with_task_executor(executor).build();
+        drop(sender.send(work(&location, &engine)));
+    })?;
+    receiver
+        .await
+        .map_err(|_| exec_datafusion_err!("the Delta log could not be read: the kernel panicked"))?
 }
 
 /// Replays the log up to `version`, or to its end.
