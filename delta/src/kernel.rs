@@ -1,6 +1,7 @@
 //! What the Delta kernel does for Weir: replaying a whole log, and writing checkpoints.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -23,6 +24,8 @@ use crate::snapshot::Snapshot;
 
 /// The kernel recurses as deep as a schema nests. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
+/// Log files that are opened ahead on an object store. Each takes some megabytes, and the kernel would open 1,000.
+const FILES_AHEAD: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 /// Runs blocking kernel code against the store of `location`.
 ///
@@ -37,8 +40,9 @@ pub(crate) async fn run<T: Send + 'static>(
     std::thread::Builder::new().name("delta-kernel".into()).stack_size(STACK_BYTES).spawn(move || {
         let _entered = runtime.enter();
         let executor = Arc::new(TokioMultiThreadExecutor::new(runtime.clone()));
-        let engine = DefaultEngineBuilder::new(location.store().clone()).with_task_executor(executor).build();
-        drop(sender.send(work(&location, &engine)));
+        let ahead = if location.local_path().is_some() { NonZeroUsize::MIN } else { FILES_AHEAD };
+        let engine = DefaultEngineBuilder::new(location.store().clone()).with_task_executor(executor);
+        drop(sender.send(work(&location, &engine.with_buffer_size(ahead).build())));
     })?;
     receiver
         .await

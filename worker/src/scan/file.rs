@@ -18,6 +18,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::ColumnDescPtr;
 use weir_delta::{Add, Location};
+use weir_proto::file_part::Rows;
 
 use crate::Link;
 use crate::environment::FOOTER_CACHE_BYTES;
@@ -49,9 +50,11 @@ enum Source {
 }
 
 impl DataFile {
+    /// A statement that picks `rows` by position is changing the file, whose footer may then be of no more use.
     pub(super) async fn open(
         table: &Location,
         add: &Add,
+        rows: Option<&Rows>,
         link: Arc<Link>,
         scan: u32,
     ) -> Result<(Self, ArrowReaderMetadata)> {
@@ -66,11 +69,14 @@ impl DataFile {
         };
         let mut file = Self { source, size, link, scan };
         let key = (url.into(), size, add.modification_time);
-        if let Some(footer) = FOOTERS.get(&key) {
+        let is_replaced = matches!(rows, Some(Rows::Except(_)));
+        if let Some(footer) = if is_replaced { FOOTERS.remove(&key) } else { FOOTERS.get(&key) } {
             return Ok((file, footer));
         }
         let footer = with_preferred_types(file.get_metadata(None).await?)?;
-        FOOTERS.insert(key, footer.clone());
+        if rows.is_none() {
+            FOOTERS.insert(key, footer.clone());
+        }
         Ok((file, footer))
     }
 

@@ -82,7 +82,8 @@ impl<'a> Reading<'a> {
         let unreadable =
             move |error: &dyn std::fmt::Display| exec_datafusion_err!("cannot read {name}: {error}");
         task.link.count(scan.id, |counts| counts.files.push(part.file));
-        let opened = DataFile::open(&task.location, add, task.link.clone(), scan.id).await;
+        let opened =
+            DataFile::open(&task.location, add, part.rows.as_ref(), task.link.clone(), scan.id).await;
         let (file, footer) = opened.map_err(|error| unreadable(&error))?;
         let groups = Groups::new(&footer, &scan.layout);
         let (passed, skipped) = groups.prune(&test);
