@@ -6,7 +6,7 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --locked --profile dist && cp target/dist/weir /weir
+    cargo build --locked --release && install -s target/release/weir /weir
 
 FROM debian:bookworm-slim
 # The roots that verify cloud storage.
