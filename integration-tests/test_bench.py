@@ -100,7 +100,7 @@ def test_load_mixes_reads_and_merges_and_leaves_no_table(figures, embedded, tmp_
     options = ["--clients", "4", "--seconds", "2", "--write-share", "0.5"]
     load = figures("load", "--sql", sql_file(tmp_path, "read", "SELECT 1"), *options)
     assert load["errors"] == {}
-    assert min(load["reads"]["count"], load["writes"]["count"]) > 0
+    assert 0 < load["writes"]["count"] == load["all"]["count"] // 2
     assert load["all"]["count"] == load["reads"]["count"] + load["writes"]["count"]
     assert 0 < load["all"]["p50_ms"] <= load["all"]["p95_ms"] <= load["all"]["p99_ms"]
     assert embedded.rows("SHOW TABLES") == []

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -45,6 +46,16 @@ struct Workload {
     table: String,
     write_share: f64,
     end: Instant,
+    dealt: AtomicU64,
+}
+
+impl Workload {
+    /// The next query, or `None` for a merge. They are dealt in turn, so that runs of any length have one mix.
+    fn deal(&self) -> Option<&Query> {
+        let turn = self.dealt.fetch_add(1, Ordering::Relaxed);
+        let [writes, after] = [turn, turn + 1].map(|turns| (turns as f64 * self.write_share) as u64);
+        (writes == after).then(|| &self.queries[(turn - writes) as usize % self.queries.len()])
+    }
 }
 
 /// One client's microseconds, for reads and for writes, and its errors.
@@ -113,8 +124,13 @@ async fn measure(
         futures::future::try_join_all((0..arguments.clients.get()).map(|_| server.connect())).await?;
     let started = Instant::now();
     let end = started + Duration::from_secs(arguments.seconds.into());
-    let workload =
-        Arc::new(Workload { queries, table: table.into(), write_share: arguments.write_share, end });
+    let workload = Arc::new(Workload {
+        queries,
+        table: table.into(),
+        write_share: arguments.write_share,
+        end,
+        dealt: 0.into(),
+    });
     let tasks: JoinSet<_> =
         (0..).zip(clients).map(|(seed, client)| work(client, workload.clone(), seed)).collect();
     let mut total = Tally::new()?;
@@ -130,21 +146,20 @@ async fn measure(
 }
 
 async fn work(client: Client, workload: Arc<Workload>, seed: u64) -> Result<Tally> {
-    let (Workload { queries, table, write_share, end }, mut random) =
-        (&*workload, StdRng::seed_from_u64(seed));
+    let (Workload { table, end, .. }, mut random) = (&*workload, StdRng::seed_from_u64(seed));
     let mut tally = Tally::new()?;
     while Instant::now() < *end {
-        let is_write = random.random_bool(*write_share);
-        let sql = match is_write {
-            false => queries[random.random_range(0..queries.len())].sql.clone(),
-            true => format!(
+        let query = workload.deal();
+        let sql = match query {
+            Some(query) => query.sql.clone(),
+            None => format!(
                 "MERGE INTO {table} t USING (SELECT {}L AS id) s ON t.id = s.id \
                  WHEN MATCHED THEN UPDATE SET hits = hits + 1 WHEN NOT MATCHED THEN INSERT VALUES (s.id, 1)",
                 random.random_range(0..ROWS)
             ),
         };
         match fetch(&client, &sql).await {
-            Ok(result) => tally.times[usize::from(is_write)].record(result.time.as_micros() as u64)?,
+            Ok(result) => tally.times[usize::from(query.is_none())].record(result.time.as_micros() as u64)?,
             // Without its numbers, so that errors of one kind are counted together.
             Err(error) => {
                 *tally
