@@ -64,6 +64,14 @@ def test_folders_are_tables_and_schemas_with_no_registration(weir):
     assert all_files(weir.folder) == before
 
 
+def test_folders_that_differ_only_in_case_stay_apart(weir):
+    for key, name in enumerate(["Twin", "twin"]):
+        lay_out(weir.folder / name, [{"k": [key]}])
+    for _ in range(2):
+        assert [weir.value(f"SELECT k FROM {name}") for name in ["Twin", "twin"]] == [0, 1]
+        assert len(tables(weir)) == 1
+
+
 def test_a_new_table_goes_into_the_folder_of_its_schema(weir):
     lay_out(weir.folder / "fabric/old", [{"k": [1]}])
     weir.query("CREATE SCHEMA Sales")

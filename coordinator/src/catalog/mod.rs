@@ -6,6 +6,7 @@
 mod access;
 mod changes;
 mod files;
+mod listing;
 mod records;
 mod relation;
 mod system;
@@ -14,8 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use access::Access;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
-use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
+use listing::Folders;
 pub(crate) use records::{Content, Record, View};
 pub(crate) use relation::{Relation, Travel, is_streamed, known_rows};
 use weir_delta::{Location, Logs, Snapshot};
@@ -23,7 +23,6 @@ use weir_delta::{Location, Logs, Snapshot};
 pub(crate) const CATALOG: &str = "weir";
 pub(crate) const DEFAULT_SCHEMA: &str = "default";
 const CACHED_NAMES: u64 = 10_000;
-const CONCURRENT_LOOKUPS: usize = 16;
 
 pub(crate) enum Entry {
     Table { snapshot: Arc<Snapshot>, is_external: bool },
@@ -40,7 +39,7 @@ pub(crate) enum Place {
 pub(crate) struct Catalog {
     warehouse: Location,
     pub(crate) logs: Logs,
-    /// Where a schema and a name last led. Only a hint: the log there decides.
+    /// Where a schema and a name, as they were spelled, last led. Only a hint: the log there decides.
     folders: moka::sync::Cache<(String, String), Location>,
 }
 
@@ -50,7 +49,7 @@ impl Catalog {
     }
 
     pub(crate) async fn find(&self, schema: &str, name: &str, access: &Access) -> Result<Entry> {
-        let key = (schema.to_lowercase(), name.to_lowercase());
+        let key = (schema.to_owned(), name.to_owned());
         let unreadable = |error: datafusion::common::DataFusionError| {
             error.context(format!("cannot read the table {name}"))
         };
@@ -77,7 +76,7 @@ impl Catalog {
 
     pub(crate) async fn place(&self, schema: &str, name: &str) -> Result<Option<Place>> {
         if let Some(home) = self.schema_folder(schema).await? {
-            for folder in matching(&home, name).await? {
+            for folder in Folders::of(&home).await?.matching(name)? {
                 if Logs::exists(&folder).await? {
                     return Ok(Some(Place::Managed(folder)));
                 }
@@ -91,7 +90,7 @@ impl Catalog {
     }
 
     async fn missing(&self, schema: &str, name: &str) -> Result<datafusion::common::DataFusionError> {
-        if let Some(folder) = matching(&self.home(schema).await?, name).await?.first() {
+        if let Some(folder) = Folders::of(&self.home(schema).await?).await?.matching(name)?.first() {
             return Ok(no_table_at(folder));
         }
         let (lower, tables) = (name.to_lowercase(), self.tables(schema).await?);
@@ -100,61 +99,6 @@ impl Catalog {
             .find(|(other, _)| lower.len() < 200 && strsim::osa_distance(&other.to_lowercase(), &lower) <= 2);
         let hint = near.map(|(other, _)| format!("; did you mean {other}?")).unwrap_or_default();
         Ok(plan_datafusion_err!("the table {name} was not found in the schema {schema}{hint}"))
-    }
-
-    /// The folder of a schema that must exist.
-    pub(crate) async fn home(&self, schema: &str) -> Result<Location> {
-        self.schema_folder(schema)
-            .await?
-            .ok_or_else(|| plan_datafusion_err!("the schema {schema} was not found"))
-    }
-
-    pub(crate) async fn schema_folder(&self, schema: &str) -> Result<Option<Location>> {
-        if schema.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
-            return Ok(Some(self.warehouse.clone()));
-        }
-        for name in [format!("{schema}.db"), schema.into()] {
-            for folder in matching(&self.warehouse, &name).await? {
-                if !Logs::exists(&folder).await? {
-                    return Ok(Some(folder));
-                }
-            }
-        }
-        self.record(schema, None)
-            .await?
-            .map(|record| self.warehouse.child(&format!("{}.db", record.name)))
-            .transpose()
-    }
-
-    pub(crate) async fn schemas(&self) -> Result<Vec<String>> {
-        let mut names = vec![DEFAULT_SCHEMA.to_owned()];
-        for (name, is_table) in classified(&self.warehouse).await? {
-            match name.strip_suffix(".db") {
-                _ if is_table => {}
-                Some(schema) => names.push(schema.into()),
-                None if classified(&self.warehouse.child(&name)?).await?.iter().any(|it| it.1) => {
-                    names.push(name)
-                }
-                None => {}
-            }
-        }
-        names.extend(self.records(None).await?.into_iter().map(|record| record.name));
-        Ok(names.into_iter().unique_by(|name| name.to_lowercase()).sorted().collect())
-    }
-
-    /// The names in a schema, each with whether it is a view.
-    pub(crate) async fn tables(&self, schema: &str) -> Result<Vec<(String, bool)>> {
-        let tables = classified(&self.home(schema).await?)
-            .await?
-            .into_iter()
-            .filter(|it| it.1)
-            .map(|(name, _)| (name, false));
-        let others = self
-            .records(Some(schema))
-            .await?
-            .into_iter()
-            .map(|it| (it.name, matches!(it.content, Content::View(_))));
-        Ok(tables.chain(others).unique_by(|(name, _)| name.to_lowercase()).sorted().collect())
     }
 
     /// The name of an external table whose data lies in `folder`.
@@ -188,30 +132,4 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
         );
     }
     Ok(())
-}
-
-async fn folder_names(parent: &Location) -> Result<Vec<String>> {
-    let listing = parent.store().list_with_delimiter(Some(parent.root())).await?;
-    Ok(listing
-        .common_prefixes
-        .iter()
-        .filter_map(|it| it.filename())
-        .filter(|it| !it.starts_with(['_', '.']))
-        .map_into()
-        .collect())
-}
-
-/// The folders of `parent` that are called `name` in any letter case, the exact one first.
-async fn matching(parent: &Location, name: &str) -> Result<Vec<Location>> {
-    let names =
-        folder_names(parent).await?.into_iter().filter(|other| other.to_lowercase() == name.to_lowercase());
-    names.sorted_by_key(|other| other != name).map(|other| parent.child(&other)).collect()
-}
-
-/// The folders of `parent`, each with whether it is a table. One that cannot be looked into is not.
-async fn classified(parent: &Location) -> Result<Vec<(String, bool)>> {
-    let classify = |name: String| async move {
-        Ok((name.clone(), Logs::exists(&parent.child(&name)?).await.unwrap_or(false)))
-    };
-    stream::iter(folder_names(parent).await?).map(classify).buffered(CONCURRENT_LOOKUPS).try_collect().await
 }

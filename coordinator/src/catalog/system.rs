@@ -145,12 +145,7 @@ impl Context {
 
     /// Every schema and name, with whether it is a view.
     pub(crate) async fn all_tables(&self) -> Result<Vec<(String, String, bool)>> {
-        let mut all = Vec::new();
-        for schema in self.coordinator.catalog.schemas().await? {
-            let tables = self.coordinator.catalog.tables(&schema).await?;
-            all.extend(tables.into_iter().map(|(name, is_view)| (schema.clone(), name, is_view)));
-        }
-        Ok(all)
+        self.coordinator.catalog.tables_of(|_| true).await
     }
 
     /// The columns of a table or a view.

@@ -49,17 +49,14 @@ async fn rows(context: &Context, command: Command) -> Result<RecordBatch> {
             builder.build()
         }
         Command::CommandGetTables(query) => {
-            let pattern = query.table_name_filter_pattern.clone().unwrap_or("%".into());
+            let [schemas, names] =
+                [&query.db_schema_filter_pattern, &query.table_name_filter_pattern].map(Option::clone);
             let mut builder = query.into_builder();
-            for (schema, name, is_view) in context.all_tables().await? {
-                let is_wanted = arrow::compute::like(
-                    &StringArray::from(vec![&*name]),
-                    &StringArray::new_scalar(&pattern),
-                )?
-                .value(0);
+            let tables = context.coordinator.catalog.tables_of(|schema| may_match(schema, &schemas)).await?;
+            for (schema, name, is_view) in tables.into_iter().filter(|it| may_match(&it.1, &names)) {
                 let table = TableName::Named { schema: Some(schema.clone()), name: name.clone() };
                 // A table that cannot be read is still listed, without columns.
-                let columns = if is_wanted && builder.include_schema() {
+                let columns = if builder.include_schema() {
                     context.columns(&table).await.unwrap_or_default()
                 } else {
                     Vec::new()
@@ -113,6 +110,14 @@ async fn rows(context: &Context, command: Command) -> Result<RecordBatch> {
         other => return datafusion::common::not_impl_err!("the command {}", other.type_url()),
     };
     built.map_err(external)
+}
+
+/// Only spares work: the builder of the answer applies the pattern again, and objects to a bad one.
+fn may_match(name: &str, pattern: &Option<String>) -> bool {
+    pattern.as_ref().is_none_or(|pattern| {
+        arrow::compute::like(&StringArray::from(vec![name]), &StringArray::new_scalar(pattern))
+            .map_or(true, |it| it.value(0))
+    })
 }
 
 fn key_fields(prefix: &str) -> Vec<Field> {
