@@ -1,6 +1,6 @@
 //! Aggregates that are computed in another type than they return: DataFusion's sum of `BIGINT`s wraps around,
 //! its average of decimals is cut off where Spark's is rounded, and its extremes of floats miss NaN and infinity.
-//! Its percentile, and its sums over the frames of a window, are replaced.
+//! Its percentile, and its sums over the frames of a window, are replaced. A NaN that it computes may sort lowest.
 
 use arrow::datatypes::DataType::{self, Decimal128, Float64, Int64};
 use datafusion::common::config::ConfigOptions;
@@ -17,6 +17,8 @@ use super::keeping_names;
 
 /// Marks an argument that has been widened.
 const WIDENED: &str = "__weir_widened";
+/// How the names begin of the aggregates that can compute a NaN.
+const ARITHMETIC: [&str; 9] = ["sum", "try_sum", "avg", "median", "var", "stddev", "covar", "corr", "regr_"];
 
 pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
     let (LogicalPlan::Aggregate(_) | LogicalPlan::Window(_), [input]) = (&plan, &plan.inputs()[..]) else {
@@ -29,6 +31,10 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !widened.transformed {
         return with_grouping_resolved(widened.data);
     }
+    let computed: Vec<String> = match &widened.data {
+        LogicalPlan::Aggregate(it) => it.aggr_expr.iter().map(|call| call.qualified_name().1).collect(),
+        _ => Vec::new(),
+    };
     let plan = with_grouping_resolved(widened.data.recompute_schema()?)?;
     let narrow =
         |(column, old): (datafusion::common::Column, &arrow::datatypes::FieldRef)| match col(column.clone())
@@ -36,6 +42,10 @@ pub(super) fn widen(plan: LogicalPlan) -> Result<LogicalPlan> {
             old.data_type(),
             plan.schema(),
         )? {
+            same @ Expr::Column(_) if old.data_type().is_floating() && computed.contains(&column.name) => {
+                let value = functions::named("weir_one_nan")?.call(vec![same]);
+                Ok(value.alias_qualified(column.relation, column.name))
+            }
             same @ Expr::Column(_) => Ok(same),
             _ if old.data_type().is_floating() => {
                 let value = cast(
@@ -91,6 +101,10 @@ fn with_exact_function(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
                 *share = lit(1.0) - std::mem::take(share);
             }
         }
+        // DataFusion gives null for a level line, which fits perfectly.
+        Expr::AggregateFunction(call) if call.func.name() == "regr_r2" => {
+            call.func = functions::over_frames("regr_r2").unwrap_or(call.func.clone());
+        }
         Expr::WindowFunction(call) if is_double(&call.params.args) && !call.params.distinct => {
             let exact = match call.fun.name() {
                 "percentile_cont" => Some(functions::percentile()),
@@ -106,12 +120,13 @@ fn with_exact_function(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let (name, arguments) = match &mut expr {
-        Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args),
-        Expr::WindowFunction(call) => (call.fun.name(), &mut call.params.args),
+    let (name, arguments, is_window) = match &mut expr {
+        Expr::AggregateFunction(call) => (call.func.name(), &mut call.params.args, false),
+        Expr::WindowFunction(call) => (call.fun.name(), &mut call.params.args, true),
         _ => return Ok(Transformed::no(expr)),
     };
-    let [argument] = &mut arguments[..] else { return Ok(Transformed::no(expr)) };
+    let may_be_nan = !is_window && ARITHMETIC.iter().any(|start| name.starts_with(start));
+    let [argument, ..] = &mut arguments[..] else { return Ok(Transformed::no(expr)) };
     let wider: DataType = match (name, argument.get_type(schema)?, &*argument) {
         (_, _, Expr::Alias(it)) if it.name == WIDENED => return Ok(Transformed::no(expr)),
         // It takes billions of the largest `INT`s to overflow.
@@ -123,6 +138,7 @@ fn widen_call(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
                 functions::named("weir_float_rank")?.call(vec![cast(std::mem::take(argument), Float64)]);
             return Ok(Transformed::yes(expr));
         }
+        (_, kind, _) if may_be_nan && kind.is_floating() => kind,
         ("sum", Int64, _) => Decimal128(20, 0),
         ("avg", Decimal128(digits @ ..28, scale), _) => Decimal128(digits + 1, scale + 1),
         _ => return Ok(Transformed::no(expr)),

@@ -67,7 +67,10 @@ fn add_zero(value: &mut Expr, schema: &DFSchema) -> Result<()> {
 }
 
 pub(super) fn has_added_zero(value: &Expr) -> bool {
-    !std::ptr::eq(without_added_zero(value), value)
+    match value {
+        Expr::Alias(alias) => has_added_zero(&alias.expr),
+        _ => !std::ptr::eq(without_added_zero(value), value),
+    }
 }
 
 pub(crate) fn without_added_zero(value: &Expr) -> &Expr {

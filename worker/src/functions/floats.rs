@@ -36,6 +36,11 @@ pub(super) fn all() -> Vec<Arc<ScalarUDF>> {
         round_double(),
         float_nullif(),
         float_remainder(),
+        function(
+            "weir_one_nan",
+            |given| Some((given.to_vec(), given.first().filter(|_| given.len() == 1)?.clone())),
+            |call| Ok(with_one_nan(call.args[0].to_array(call.number_rows)?).into()),
+        ),
         plain("power", &[Real, Real], 0, |row| Ok(Some(row.real(0).powf(row.real(1))))),
         plain("weir_float_rank", &[Real], 0, |row| Ok(Some(rank(row.real(0))))),
         plain("weir_float_at", &[Whole], 0, |row| Ok(Some(at_rank(row.whole(0))))),

@@ -1,48 +1,79 @@
-//! Sums, means and variances over the frames of a window.
+//! Sums, means, variances and regressions over the frames of a window.
 //!
 //! DataFusion subtracts a value that leaves a frame, so one large value or NaN spoils every frame after it.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, internal_err};
-use datafusion::logical_expr::function::AccumulatorArgs;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
 
-use super::{present, result};
+use super::result;
 
 /// The function that stands in for the aggregate `name` in a window.
 pub fn over_frames(name: &str) -> Option<Arc<AggregateUDF>> {
-    let &(_, measure) = MEASURES.iter().find(|it| it.0 == name)?;
-    let signature = Signature::exact(vec![DataType::Float64], Volatility::Immutable);
+    let measure = MEASURES.iter().position(|it| it.0 == name)?;
+    let signature = Signature::uniform(MEASURES[measure].1, vec![DataType::Float64], Volatility::Immutable);
     Some(Arc::new(OverFrames { name: format!("weir_frame_{name}"), signature, measure }.into()))
 }
 
 pub(super) fn all() -> impl Iterator<Item = Arc<AggregateUDF>> {
-    MEASURES.iter().filter_map(|(name, _)| over_frames(name))
+    MEASURES.iter().filter_map(|(name, ..)| over_frames(name))
 }
 
-const MEASURES: [(&str, Measure); 6] = [
-    ("sum", Measure::Sum),
-    ("avg", Measure::Mean),
-    ("var", Measure::Variance { is_sample: true }),
-    ("var_pop", Measure::Variance { is_sample: false }),
-    ("stddev", Measure::Deviation { is_sample: true }),
-    ("stddev_pop", Measure::Deviation { is_sample: false }),
+/// Is asked only of frames that hold a value.
+type Measure = fn(Moments) -> Option<f64>;
+
+/// Each with its number of arguments.
+const MEASURES: [(&str, usize, Measure); 17] = [
+    ("sum", 1, |it| Some(it.y.sum)),
+    ("avg", 1, |it| ratio(it.y.sum, it.count)),
+    ("var", 1, |it| ratio(it.y.squares, it.count - 1.0)),
+    ("var_pop", 1, |it| ratio(it.y.squares, it.count)),
+    ("stddev", 1, |it| ratio(it.y.squares, it.count - 1.0).map(f64::sqrt)),
+    ("stddev_pop", 1, |it| ratio(it.y.squares, it.count).map(f64::sqrt)),
+    ("covar_samp", 2, |it| ratio(it.products, it.count - 1.0)),
+    ("covar_pop", 2, |it| ratio(it.products, it.count)),
+    ("corr", 2, |it| ratio(it.products, (it.x.squares * it.y.squares).sqrt()).filter(|_| it.count > 1.0)),
+    ("regr_avgx", 2, |it| ratio(it.x.sum, it.count)),
+    ("regr_avgy", 2, |it| ratio(it.y.sum, it.count)),
+    ("regr_sxx", 2, |it| Some(it.x.squares)),
+    ("regr_syy", 2, |it| Some(it.y.squares)),
+    ("regr_sxy", 2, |it| Some(it.products)),
+    ("regr_slope", 2, |it| ratio(it.products, it.x.squares)),
+    ("regr_intercept", 2, |it| Some(it.y.mean - ratio(it.products, it.x.squares)? * it.x.mean)),
+    ("regr_r2", 2, |it| {
+        let slope = ratio(it.products, it.x.squares)?;
+        ratio(slope * it.products, it.y.squares).or(Some(1.0))
+    }),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Measure {
-    Sum,
-    Mean,
-    Variance { is_sample: bool },
-    Deviation { is_sample: bool },
+fn ratio(total: f64, divisor: f64) -> Option<f64> {
+    (divisor != 0.0).then(|| total / divisor)
 }
+
+/// The rows without a null, as `(y, x)`. A lone argument is both.
+fn points(values: &[ArrayRef]) -> impl Iterator<Item = (f64, f64)> {
+    let [y, x] = [0, values.len() - 1].map(|at| values[at].as_primitive::<Float64Type>());
+    y.iter().zip(x).filter_map(|(y, x)| y.zip(x))
+}
+
+/// The numbers in `Moments`.
+const PARTS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Moments {
     count: f64,
+    y: Spread,
+    x: Spread,
+    /// The sum of the products of the two distances from the means.
+    products: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Spread {
     sum: f64,
     mean: f64,
     /// The sum of the squared distances from the mean.
@@ -50,32 +81,39 @@ struct Moments {
 }
 
 impl Moments {
-    fn of(value: f64) -> Self {
-        Self { count: 1.0, sum: value, mean: value, squares: if value.is_finite() { 0.0 } else { f64::NAN } }
+    fn of((y, x): (f64, f64)) -> Self {
+        let [y, x] = [y, x].map(|it| Spread {
+            sum: it,
+            mean: it,
+            squares: if it.is_finite() { 0.0 } else { f64::NAN },
+        });
+        Self { count: 1.0, y, x, products: y.squares + x.squares }
+    }
+
+    fn flat(self) -> [f64; PARTS] {
+        let Self { count, y, x, products } = self;
+        [count, products, y.sum, y.mean, y.squares, x.sum, x.mean, x.squares]
+    }
+
+    fn from_flat(parts: [f64; PARTS]) -> Self {
+        let [y, x] = [2, 5].map(|at| Spread { sum: parts[at], mean: parts[at + 1], squares: parts[at + 2] });
+        Self { count: parts[0], y, x, products: parts[1] }
     }
 
     fn and(self, other: Self) -> Self {
         if self.count == 0.0 || other.count == 0.0 {
             return if self.count == 0.0 { other } else { self };
         }
-        let (count, gap) = (self.count + other.count, other.mean - self.mean);
-        let step = gap / count * other.count;
-        Self {
-            count,
-            sum: self.sum + other.sum,
-            mean: self.mean + step,
-            squares: self.squares + other.squares + gap * step * self.count,
-        }
-    }
-
-    fn measure(self, measure: Measure) -> Option<f64> {
-        let per = |total: f64, count: f64| (count > 0.0).then(|| total / count);
-        match measure {
-            Measure::Sum => (self.count > 0.0).then_some(self.sum),
-            Measure::Mean => per(self.sum, self.count),
-            Measure::Variance { is_sample } => per(self.squares, self.count - f64::from(is_sample)),
-            Measure::Deviation { is_sample } => self.measure(Measure::Variance { is_sample }).map(f64::sqrt),
-        }
+        let count = self.count + other.count;
+        let share = other.count / count;
+        let weight = share * self.count;
+        let join = |a: Spread, b: Spread| {
+            let gap = b.mean - a.mean;
+            let squares = a.squares + b.squares + gap * gap * weight;
+            (Spread { sum: a.sum + b.sum, mean: a.mean + gap * share, squares }, gap)
+        };
+        let ((y, y_gap), (x, x_gap)) = (join(self.y, other.y), join(self.x, other.x));
+        Self { count, y, x, products: self.products + other.products + y_gap * x_gap * weight }
     }
 }
 
@@ -83,12 +121,14 @@ impl Moments {
 struct OverFrames {
     name: String,
     signature: Signature,
-    measure: Measure,
+    /// A position in `MEASURES`.
+    measure: usize,
 }
 
 impl OverFrames {
-    fn frame(&self, newer_values: Option<Vec<f64>>) -> Box<dyn Accumulator> {
-        Box::new(Frame { measure: self.measure, older: Vec::new(), newer: Moments::default(), newer_values })
+    fn frame(&self, newer_points: Option<Vec<(f64, f64)>>) -> Box<dyn Accumulator> {
+        let measure = MEASURES[self.measure].2;
+        Box::new(Frame { measure, older: Vec::new(), newer: Moments::default(), newer_points })
     }
 }
 
@@ -105,6 +145,11 @@ impl AggregateUDFImpl for OverFrames {
         Ok(DataType::Float64)
     }
 
+    fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let field = |part| Field::new(format!("{}[{part}]", call.name), DataType::Float64, true).into();
+        Ok((0..PARTS).map(field).collect())
+    }
+
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         Ok(self.frame(None))
     }
@@ -114,15 +159,15 @@ impl AggregateUDFImpl for OverFrames {
     }
 }
 
-/// A queue made of two stacks, so that a value costs two additions and no subtraction.
+/// A queue made of two stacks, so that a point costs two additions and no subtraction.
 #[derive(Debug)]
 struct Frame {
     measure: Measure,
-    /// For each older value, the moments of it and of the older values that came after it. The oldest is last.
+    /// For each older point, the moments of it and of the older points that came after it. The oldest is last.
     older: Vec<Moments>,
     newer: Moments,
-    /// `None` if no value ever leaves.
-    newer_values: Option<Vec<f64>>,
+    /// `None` if no point ever leaves.
+    newer_points: Option<Vec<(f64, f64)>>,
 }
 
 impl Frame {
@@ -133,20 +178,20 @@ impl Frame {
 
 impl Accumulator for Frame {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.newer = present(&values[0]).map(Moments::of).fold(self.newer, Moments::and);
-        self.newer_values.iter_mut().for_each(|kept| kept.extend(present(&values[0])));
+        self.newer = points(values).map(Moments::of).fold(self.newer, Moments::and);
+        self.newer_points.iter_mut().for_each(|kept| kept.extend(points(values)));
         Ok(())
     }
 
     fn supports_retract_batch(&self) -> bool {
-        self.newer_values.is_some()
+        self.newer_points.is_some()
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for _ in values[0].null_count()..values[0].len() {
+        for _ in points(values) {
             if self.older.is_empty() {
-                while let Some(value) = self.newer_values.as_mut().and_then(Vec::pop) {
-                    self.older.push(Moments::of(value).and(self.oldest()));
+                while let Some(point) = self.newer_points.as_mut().and_then(Vec::pop) {
+                    self.older.push(Moments::of(point).and(self.oldest()));
                 }
                 self.newer = Moments::default();
             }
@@ -156,20 +201,22 @@ impl Accumulator for Frame {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        Ok(result(self.oldest().and(self.newer).measure(self.measure)))
+        Ok(result(Some(self.oldest().and(self.newer)).filter(|it| it.count > 0.0).and_then(self.measure)))
     }
 
     fn size(&self) -> usize {
         size_of_val(self)
             + self.older.capacity() * size_of::<Moments>()
-            + self.newer_values.as_ref().map_or(0, Vec::capacity) * size_of::<f64>()
+            + self.newer_points.as_ref().map_or(0, Vec::capacity) * size_of::<(f64, f64)>()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        internal_err!("this aggregate is only for windows")
+        Ok(self.oldest().and(self.newer).flat().map(ScalarValue::from).into())
     }
 
-    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
-        self.state().map(drop)
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let at = |row| std::array::from_fn(|part| states[part].as_primitive::<Float64Type>().value(row));
+        self.newer = (0..states[0].len()).map(at).map(Moments::from_flat).fold(self.newer, Moments::and);
+        Ok(())
     }
 }
