@@ -1,6 +1,7 @@
 """Start and stop Weir on free loopback ports: one process, or etcd, a coordinator and workers."""
 
 import argparse
+import http.client
 import os
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
@@ -148,6 +149,17 @@ class Deployment:
                 query(connection, f"SET {name} = {value}")
             yield connection
 
+    def wait_until_healthy(self, name: str, address: str, path: str) -> None:
+        """Wait until the process `name` answers a GET of `path` with 200."""
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and not self.deaths():
+            with suppress(OSError), closing(http.client.HTTPConnection(address, timeout=5)) as connection:
+                connection.request("GET", path)
+                if connection.getresponse().status == http.HTTPStatus.OK:
+                    return
+            time.sleep(0.05)
+        raise TimeoutError(f"{name} did not start: {self.log(name)}")
+
     def wait_until_ready(self, workers: int) -> None:
         """Wait until Weir answers queries and knows of at least `workers` workers."""
         probe = "SELECT count(*) FROM system.workers" if workers else "SELECT 0"
@@ -195,6 +207,7 @@ def deploy(
         serving = ["--warehouse", warehouse, "--listen", weir.address, *limit, *flags]
         if workers:
             etcd = weir.start_etcd()
+            weir.wait_until_healthy("etcd", etcd.removeprefix("http://"), "/health")
             weir.start("coordinator", binary, "coordinator", "--etcd", etcd, *serving)
             for number in range(1, workers + 1):
                 weir.start(f"worker{number}", binary, "worker", "--etcd", etcd, *limit)

@@ -1,12 +1,11 @@
 """A MinIO on loopback, behind a relay that adds a delay to each request."""
 
-import http.client
 import os
 import secrets
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from ctypes import c_double
 from dataclasses import dataclass
 from multiprocessing import get_context
@@ -15,7 +14,7 @@ from pathlib import Path
 from pyarrow import fs
 
 from relay import Tap, port_of, relay
-from servers import START_SECONDS, Deployment, empty_deployment
+from servers import empty_deployment
 
 BUCKET = "lake"
 REGION = "us-east-1"
@@ -48,17 +47,6 @@ def delay_requests(listener: socket.socket, port: int, seconds: c_double) -> Non
     relay(listener, port, taps)
 
 
-def wait_for(store: Deployment) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while time.monotonic() < deadline and not store.deaths():
-        with suppress(OSError), closing(http.client.HTTPConnection(store.address, timeout=5)) as connection:
-            connection.request("GET", "/minio/health/cluster")
-            if connection.getresponse().status == http.HTTPStatus.OK:
-                return
-        time.sleep(0.1)
-    raise TimeoutError(f"MinIO did not start: {store.log('minio')}")
-
-
 def upload(tables: list[Path], files: fs.S3FileSystem) -> None:
     """Copy the files that the bucket lacks."""
     files.create_dir(BUCKET)
@@ -82,7 +70,7 @@ def slow_store(tables: list[Path], folder: Path | None) -> Iterator[SlowStore]:
         )
         folders = [f"--certs-dir={store.logs}/certs", str(folder or store.logs / "data")]
         store.start("minio", "minio", "server", "--quiet", f"--address={store.address}", *folders)
-        wait_for(store)
+        store.wait_until_healthy("minio", store.address, "/minio/health/cluster")
         where = {"endpoint_override": store.address, "scheme": "http", "region": REGION}
         upload(
             tables, fs.S3FileSystem(access_key=key, secret_key=secret, allow_bucket_creation=True, **where)

@@ -1,16 +1,14 @@
 """A real MinIO on loopback. A test module gets its fixtures with `from minio import bucket, minio`."""
 
-import http.client
 import itertools
 import os
 import secrets
-import time
 from dataclasses import dataclass
 
 import pytest
 from pyarrow import fs
 
-from servers import START_SECONDS, empty_deployment
+from servers import empty_deployment
 
 REGION = "us-east-1"
 SERIALS = itertools.count()
@@ -60,17 +58,6 @@ class Minio:
         return sorted(info.path.removeprefix(f"{root}/") for info in listed if info.is_file)
 
 
-def is_ready(address):
-    connection = http.client.HTTPConnection(address, timeout=5)
-    try:
-        connection.request("GET", "/minio/health/cluster")
-        return connection.getresponse().status == http.HTTPStatus.OK
-    except OSError:
-        return False
-    finally:
-        connection.close()
-
-
 @pytest.fixture(scope="session")
 def minio():
     with empty_deployment() as store:
@@ -84,11 +71,7 @@ def minio():
         )
         folders = [f"--certs-dir={store.logs}/certs", store.logs / "data"]
         store.start("minio", "minio", "server", "--quiet", f"--address={store.address}", *folders)
-        deadline = time.monotonic() + START_SECONDS
-        while not is_ready(store.address):
-            assert not store.deaths()
-            assert time.monotonic() < deadline, store.log("minio")
-            time.sleep(0.05)
+        store.wait_until_healthy("minio", store.address, "/minio/health/cluster")
         yield server
 
 

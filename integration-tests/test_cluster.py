@@ -195,8 +195,6 @@ def test_processes_start_in_any_order(binary, lake, reference, order):
 
 def test_sigterm_stops_each_process_cleanly(binary, lake, reference):
     with deploy(binary, lake, workers=2) as weir:
-        # A process that is up before etcd logs an error about it, which is no fault of stopping.
-        startup = {name: weir.log(name) for name in ["coordinator", "worker1", "worker2"]}
 
         def status_after_sigterm(name):
             weir.processes[name].terminate()
@@ -208,8 +206,7 @@ def test_sigterm_stops_each_process_cleanly(binary, lake, reference):
             wait_for(lambda: query(connection, "SELECT * FROM system.workers").num_rows == 1, seconds=5)
         assert files_opened(weir, lake, reference, "one_month") == floor_of(lake, reference, "one_month")
         assert [status_after_sigterm(name) for name in ["coordinator", "worker2"]] == [0, 0]
-        for name, earlier in startup.items():
-            assert "ERROR" not in weir.log(name).removeprefix(earlier)
+        assert not [name for name in ["coordinator", "worker1", "worker2"] if "ERROR" in weir.log(name)]
 
 
 def test_one_process_prunes_alike_and_stops_cleanly(binary, lake, reference):
