@@ -9,6 +9,7 @@ mod trust;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
@@ -21,6 +22,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Planning recurses as deep as a statement nests. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
+/// The allocator keeps pages for a thread until it ends. Threads for blocking work are used in turn, so with a
+/// longer wait a busy server would keep all that one burst started, and each would hold more and more.
+const IDLE_THREAD_LIFE: Duration = Duration::from_millis(10);
 
 fn main() -> ExitCode {
     let Arguments { command, log_format } = Arguments::parse();
@@ -51,8 +55,11 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .thread_keep_alive(IDLE_THREAD_LIFE)
+        .build()?;
     let work = runtime.spawn(async {
         match command {
             Command::Demo => demo::run().await,
