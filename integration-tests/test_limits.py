@@ -78,6 +78,19 @@ def test_a_join_of_four_times_the_memory(cramped):
     wait_until_free(*cramped)
 
 
+@pytest.mark.parametrize("limit", ["", "LIMIT 390000"])
+def test_a_sort_whose_partitions_are_needed_one_after_another(binary, tmp_path, limit):
+    """Each file has its own range of keys, and more bytes than a connection to a worker buffers."""
+    random, rows = np.random.default_rng(0), 100_000
+    for keys in np.arange(4 * rows).reshape(-1, rows):
+        noise = pa.array([random.bytes(1024) for _ in keys])
+        write_deltalake(tmp_path / "noise", pa.table({"k": keys, "noise": noise}), mode="append")
+    with probed(binary, tmp_path, 2) as weir, session(weir) as db:
+        db.query("SET weir.statement.timeoutSeconds = 60")
+        keys = db.query(f"SELECT k, noise FROM noise ORDER BY k {limit}")["k"]
+    assert np.array_equal(keys, np.arange(390_000 if limit else 4 * rows))
+
+
 def test_work_that_cannot_spill_names_the_flag(cramped):
     with session(cramped[0]) as db:
         with pytest.raises(dbapi.Error, match="--memory"):

@@ -51,6 +51,8 @@ impl MemoryPool for Pool {
         let ceiling = match consumer.can_spill() {
             // A merge books again what its sorter held, and one batch is the least that anyone can work with.
             _ if consumer.name().starts_with("ExternalSorterMerge") => usize::MAX,
+            // It holds the batches at the heads of its inputs, and only as it takes them do the sorters free memory.
+            _ if consumer.name().starts_with("SortPreservingMergeExec") => usize::MAX,
             true if own == 0 && bytes <= self.limit => usize::MAX,
             true if own.saturating_add(bytes) > self.limit / 32 => self.limit / 4 * 3,
             // Those may overdraw the pool, which must not fail whoever needs next to nothing.

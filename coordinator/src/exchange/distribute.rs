@@ -12,10 +12,11 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, SessionStateBuilderExt,
-    WorkerResolver,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, NetworkBoundary,
+    NetworkCoalesceExec, SessionStateBuilderExt, Stage, WorkerResolver,
 };
 use tonic::codegen::http::{HeaderMap, HeaderName};
 use url::Url;
@@ -58,7 +59,23 @@ pub(super) async fn distribute(
         .with_distributed_metrics_collection(false)?
         .build();
     *state.config_mut() = planning.config().clone();
-    planning.query_planner().create_physical_plan(&LogicalPlanBuilder::empty(false).build()?, &planning).await
+    let nothing = LogicalPlanBuilder::empty(false).build()?;
+    let staged = planning.query_planner().create_physical_plan(&nothing, &planning).await?;
+    Ok(staged.transform_up(merged_in_each_task)?.data)
+}
+
+/// A task's partitions share one connection and its buffer. A merge that waits for one of them would wait forever
+/// once the others have filled that buffer, so each task merges its own, and sends a single partition.
+fn merged_in_each_task(node: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    let stage = node
+        .downcast_ref::<SortPreservingMergeExec>()
+        .and_then(|merge| merge.input().downcast_ref::<NetworkCoalesceExec>())
+        .map(|boundary| boundary.input_stage().clone());
+    let Some(Stage::Local(mut stage)) = stage else { return Ok(Transformed::no(node)) };
+    stage.plan = replace_children_if_necessary(node.clone(), vec![stage.plan])?;
+    let boundary = NetworkCoalesceExec::try_new(stage.plan.clone(), stage.tasks, 1)?;
+    let boundary = boundary.with_input_stage(Stage::Local(stage))?;
+    replace_children_if_necessary(node, vec![boundary]).map(Transformed::yes)
 }
 
 /// A window needs no sort by a key that is constant, or equal to another. That is not known across a shuffle, so
