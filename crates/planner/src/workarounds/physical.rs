@@ -80,7 +80,7 @@ fn without_constants(rule: &Rule, plan: Plan, options: &ConfigOptions) -> Result
         if is_window || node.is::<SortExec>() {
             return node.map_children(|input| {
                 let has_constants = is_window && !input.equivalence_properties().constants().is_empty();
-                Ok(if has_constants || equates_expressions(&input)? {
+                Ok(if has_constants || has_fleeting_equalities(&input)? {
                     Transformed::yes(opaque(input))
                 } else {
                     Transformed::no(input)
@@ -125,12 +125,13 @@ fn with_sorts_kept_above(plan: Plan) -> Result<Plan> {
     Ok(hidden?.data)
 }
 
-/// Whether a step of `plan` knows a column to equal a computed value, such as the cast of another. The rule would
-/// drop that column from an order in one place, and ask for it in the next.
-fn equates_expressions(plan: &Plan) -> Result<bool> {
+/// Whether a step of `plan` knows a column to equal a computed value, such as the cast of another, or a column
+/// that is in order. The rule would drop that column from an order in one place, and ask for it in the next.
+fn has_fleeting_equalities(plan: &Plan) -> Result<bool> {
+    let is_sorted = may_be_sorted(plan)?;
     plan.exists(|node| {
         let mut members = node.equivalence_properties().eq_group().iter().flat_map(|equal| equal.iter());
-        Ok(members.any(|it| !it.is::<Column>() && !it.is::<Literal>()))
+        Ok(members.any(|it| is_sorted || !it.is::<Column>() && !it.is::<Literal>()))
     })
 }
 
