@@ -15,8 +15,9 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
+import duckdb
 import pyarrow as pa
 from adbc_driver_flightsql import dbapi
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
@@ -31,12 +32,13 @@ from harness.checks.opened_files import watch_opens
 from harness.datasets.prune_suite import prune_queries
 from harness.servers.deployment import Deployment
 from harness.servers.flight import query
-from harness.servers.memory import peak_memory
+from harness.servers.memory import cpu_seconds, peak_memory
 from harness.tables.delta_rs import FileRange, add_actions, file_ranges, live_files
 from harness.tables.folders import link_table, tables_in
 
 MIB = 2**20
 GIB = 2**30
+CSV_ROWS = 4_100_000
 SOME_DAYS = "d_moy = 7 AND d_dom = 4"
 FILES_OF_THOSE_DAYS = 6
 MERGE_KEY = " AND ".join(f"t.{c} = s.{c}" for c in ["ss_sold_date_sk", "ss_item_sk", "ss_ticket_number"])
@@ -365,6 +367,32 @@ def race_compact(trial: Trial) -> None:
     race(trial, "web_sales", [set_target("web_sales", "64m"), "OPTIMIZE web_sales"], 1, compact_with_delta_rs)
 
 
+def load_csv(trial: Trial) -> None:
+    """800 MiB of web_sales as CSV into a table at --memory 512m, and into Parquet by DuckDB."""
+    file, peer = trial.warehouse / "sales.csv", trial.warehouse / "peer.parquet"
+    trial.reference.execute(f"COPY (FROM web_sales LIMIT {CSV_ROWS}) TO '{file}'")
+    trial.note("CSV, MiB", f"{file.stat().st_size / MIB:.0f}")
+
+    def load(weir: Deployment) -> float:
+        # Weir would remember the columns of a file that has not changed.
+        file.touch()
+        return timed(execute, weir, f"CREATE OR REPLACE TABLE out AS SELECT * FROM read_csv('{file}')")[1]
+
+    def copy() -> float:
+        return timed(duckdb.connect().execute, f"COPY (FROM read_csv('{file}')) TO '{peer}'")[1]
+
+    with trial.cluster("512m", 700 * MIB, workers=0) as weir:
+        ours, theirs = map(median, zip(*[(load(weir), copy()) for _ in range(3)], strict=True))
+    trial.note("Weir and DuckDB, s", f"{ours:.2f}, {theirs:.2f}")
+    trial.at_most("Weir's time / DuckDB's", ours / theirs, 1.5)
+    trial.reads_back(trial.warehouse / "out", f"FROM '{peer}'")
+    with trial.cluster("512m", 700 * MIB) as weir:
+        trial.note("on two workers, s", f"{load(weir):.2f}")
+        spent = {name: cpu_seconds(weir.processes[name].pid) for name in weir.peaks()}
+    for name in ["worker1", "worker2"]:
+        trial.at_least(f"% of the processor time in {name}", 100 * spent[name] / sum(spent.values()), 35)
+
+
 def advice(trial: Trial) -> None:
     """SHOW ADVICE after a join of store_sales to a few scattered items, and the gain from following it."""
     join = (
@@ -422,6 +450,7 @@ CASES: list[Callable[[Trial], None]] = [
     race_write,
     race_partitioned,
     race_compact,
+    load_csv,
     advice,
 ]
 

@@ -92,6 +92,7 @@ settings! {
     AppVersionReset: DB "write.txnVersion.autoReset.enabled", Kind::Flag, "false", "Unset `txnVersion` after each write.";
     UserMetadata: DB "commitInfo.userMetadata", Kind::Text, "", "A note that each commit carries into `DESCRIBE HISTORY`.";
     OverwriteMode: SPARK "sources.partitionOverwriteMode", Kind::OneOf(&["static", "dynamic"]), "static", "With `dynamic`, `INSERT OVERWRITE` replaces only the partitions that it writes to.";
+    PieceBytes: SPARK "files.maxPartitionBytes", Kind::Size(1, u64::MAX, 1), "16m", "The size of the pieces that text files are shared out in.";
     TimeZone: SPARK "session.timeZone", Kind::Zone, "UTC", "The zone that timestamps are read and shown in.";
     QuotedNames: SPARK "ansi.doubleQuotedIdentifiers", Kind::Flag, "", "Whether double quotes enclose a name. If false, they enclose a string. Unset, the next setting decides.";
     LikelyQuoted: WEIR "doubleQuotes.likely", Kind::OneOf(&["name", "string"]), "name", "What double quotes enclose where that is not in doubt. The shell and the console set `string`.";
@@ -115,7 +116,6 @@ const IGNORED: &[&str] = &[
     "spark.sql.cbo.",
     "spark.sql.codegen.",
     "spark.sql.execution.arrow.",
-    "spark.sql.files.maxPartitionBytes",
     "spark.sql.files.openCostInBytes",
     "spark.sql.inMemoryColumnarStorage.",
     "spark.sql.join.preferSortMergeJoin",

@@ -1,5 +1,6 @@
 """The memory of a process, as Linux counts it."""
 
+import os
 from pathlib import Path
 
 
@@ -14,3 +15,9 @@ def resident(pid: int, kind: str = "VmRSS") -> int:
     except (FileNotFoundError, ProcessLookupError):
         return 0
     return next((int(line.split()[1]) * 1024 for line in status.splitlines() if line.startswith(kind)), 0)
+
+
+def cpu_seconds(pid: int) -> float:
+    """The processor time that a process has used."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

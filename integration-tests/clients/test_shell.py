@@ -38,6 +38,14 @@ def output(shell, script, *flags):
     return done.stdout
 
 
+def test_csv_tells_null_from_the_empty_string_and_has_no_counts(shell):
+    command, use = shell
+    values = "'' AS e, NULL AS n, named_struct('a', 'x', 'm', map(1, NULL)) AS s"
+    done = run(command, "--format", "csv", "-c", f"{use} DELETE FROM inventory WHERE k = 1; SELECT {values}")
+    assert done.stdout == 'e,n,s\n"",,"{""a"":""x"",""m"":{""1"":null}}"\n'
+    assert done.stderr.split()[:2] == ["num_affected_rows", "1"]
+
+
 def test_a_pipe_gets_only_the_result_in_each_format(shell):
     script = "SET weir.ansi.enabled = true; SELECT k, v, array(k) AS ks, NULL AS n FROM inventory ORDER BY k"
     assert list(csv.reader(io.StringIO(output(shell, script, "--format", "csv")))) == [

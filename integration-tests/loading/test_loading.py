@@ -1,8 +1,6 @@
 """`read_parquet`, `read_csv` and `read_json`."""
 
 import csv
-import gzip
-import io
 import json
 from datetime import UTC, date, datetime
 
@@ -13,6 +11,7 @@ import pytest
 from harness.checks.duck import read_back
 from harness.checks.refusals import refusal
 from harness.tables.delta_rs import lay_out
+from harness.tables.plain_files import FORMATS, as_csv, load, save, save_rows
 
 ROWS = [
     {"id": 1, "Full Name": 'Zoë "Z", the 1st; café', "price": 1.5, "day": date(2024, 2, 29), "paid": True},
@@ -21,37 +20,7 @@ ROWS = [
 ]
 
 
-def as_csv(rows=ROWS, **dialect):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0], **{"lineterminator": "\n"} | dialect)
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
-
-
-def save(file, content):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return file
-
-
-def save_rows(file, rows):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    match file.suffix:
-        case ".parquet":
-            pq.write_table(pa.Table.from_pylist(rows), file)
-        case ".csv":
-            save(file, as_csv(rows))
-        case ".json":
-            save(file, "\n".join(map(json.dumps, rows)))
-
-
-def load(db, content, options="", form="csv"):
-    file = save(db.folder / f"in.{form}", content)
-    return db.query(f"SELECT * FROM read_{form}('{file}'{options and ', '}{options})")
-
-
-@pytest.mark.parametrize("form", ["parquet", "csv", "json"])
+@pytest.mark.parametrize("form", FORMATS)
 def test_a_file_a_folder_and_a_glob(embedded, form):
     folder = embedded.folder / "landing zone"
     for key, name in enumerate(["a1", "a2", "b1", "deep/a3", "_staging/a4", ".a5"]):
@@ -72,7 +41,7 @@ def test_a_file_a_folder_and_a_glob(embedded, form):
         embedded.query(f"SELECT * FROM read_{form}('{folder}/z*')")
 
 
-@pytest.mark.parametrize("form", ["parquet", "csv", "json"])
+@pytest.mark.parametrize("form", FORMATS)
 def test_files_are_the_source_of_any_write(db, form):
     for name, keys in {"old": [1, 2], "new": [2, 3]}.items():
         save_rows(db.folder / f"{name}.{form}", [{"K": key, "v": name} for key in keys])
@@ -88,7 +57,7 @@ def test_files_are_the_source_of_any_write(db, form):
     assert db.rows(f"SELECT k, t.v FROM t JOIN {new} s USING (k)") == [(3, "new")]
 
 
-@pytest.mark.parametrize("form", ["parquet", "csv", "json"])
+@pytest.mark.parametrize("form", FORMATS)
 def test_the_columns_of_several_files_are_joined_by_name(embedded, form):
     save_rows(embedded.folder / f"in/1.{form}", [{"k": 1, "a": "x"}])
     save_rows(embedded.folder / f"in/2.{form}", [{"b": "y", "k": 2}])
@@ -110,18 +79,18 @@ def test_int96_timestamps_keep_their_year(db):
 
 
 SAVED = {
-    "clean": as_csv(),
-    "byte-order mark": as_csv(quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    "utf-16": as_csv(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
-    "crlf": as_csv(lineterminator="\r\n"),
-    "cr": as_csv(lineterminator="\r", quoting=csv.QUOTE_ALL),
-    "semicolons": as_csv(delimiter=";"),
-    "tabs": as_csv(delimiter="\t"),
-    "pipes": as_csv(delimiter="|"),
-    "empty rows": "\n,,,,\n" + as_csv().replace("\n3,", "\n\n,,,,\n3,") + ",,,,\n\n",
-    "empty columns": as_csv(lineterminator=",,\n"),
-    "no last newline": as_csv().rstrip(),
-    "capitals": as_csv().replace("True", "TRUE"),
+    "clean": as_csv(ROWS),
+    "byte-order mark": as_csv(ROWS, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "utf-16": as_csv(ROWS, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "crlf": as_csv(ROWS, lineterminator="\r\n"),
+    "cr": as_csv(ROWS, lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "semicolons": as_csv(ROWS, delimiter=";"),
+    "tabs": as_csv(ROWS, delimiter="\t"),
+    "pipes": as_csv(ROWS, delimiter="|"),
+    "empty rows": "\n,,,,\n" + as_csv(ROWS).replace("\n3,", "\n\n,,,,\n3,") + ",,,,\n\n",
+    "empty columns": as_csv(ROWS, lineterminator=",,\n"),
+    "no last newline": as_csv(ROWS).rstrip(),
+    "capitals": as_csv(ROWS).replace("True", "TRUE"),
 }
 
 
@@ -132,14 +101,14 @@ def test_a_csv_as_a_spreadsheet_saves_it_loads_like_a_clean_one(embedded, form):
 
 # The content, the line and the option that the message names, and that option with a value.
 UNCLEAR = {
-    "title": ("Sales in 2024\n" + as_csv(), 2, "skip_rows => 1"),
-    "title with empty cells": ("Sales in 2024,,,,\n,,,,\n" + as_csv(), 3, "skip_rows => 1"),
+    "title": ("Sales in 2024\n" + as_csv(ROWS), 2, "skip_rows => 1"),
+    "title with empty cells": ("Sales in 2024,,,,\n,,,,\n" + as_csv(ROWS), 3, "skip_rows => 1"),
     "title over semicolons": (
-        "Sales, north\r\n\r\n" + as_csv(delimiter=";", lineterminator="\r\n"),
+        "Sales, north\r\n\r\n" + as_csv(ROWS, delimiter=";", lineterminator="\r\n"),
         3,
         "skip_rows => 1",
     ),
-    "windows-1252": (as_csv().encode("cp1252"), 2, "encoding => 'windows-1252'"),
+    "windows-1252": (as_csv(ROWS).encode("cp1252"), 2, "encoding => 'windows-1252'"),
 }
 
 
@@ -206,12 +175,6 @@ def test_csv_options(embedded, content, options, rows):
     assert load(embedded, content, options).to_pylist() == rows
 
 
-def test_a_compressed_file_is_refused(embedded):
-    file = save(embedded.folder / "in.csv.gz", gzip.compress(b"a,b\n1,2\n"))
-    with refusal("in.csv.gz", "compressed"):
-        embedded.query(f"SELECT * FROM read_csv('{file}')")
-
-
 def test_an_unknown_option_is_refused_with_the_known_ones(embedded):
     with refusal("no option separator", "delimiter"):
         load(embedded, "a\n1\n", "separator => ';'")
@@ -243,7 +206,7 @@ def test_json_values_of_several_types_and_long_numbers_become_text(embedded):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"), [('{"a": 1}\n{"a": }\n', "line 2"), ('[{"a": 1}, 2]', "value 2 is not an object")]
+    ("content", "words"), [('{"a": 1}\n{"a": }\n', "line 2"), ('[{"a": 1}, 2]', "not an object")]
 )
 def test_malformed_json_is_refused(embedded, content, words):
     with refusal("in.json", words):

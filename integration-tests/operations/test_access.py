@@ -148,6 +148,8 @@ def test_only_a_writer_changes_anything(users, lake):
         "INSERT INTO s.t VALUES (4)",
         "EXPLAIN ANALYZE INSERT INTO s.t VALUES (5)",
         "SELECT 1; INSERT INTO s.t VALUES (6); SELECT 2",
+        f"COPY s.t TO '{lake}/_out/t.csv'",
+        f"INSERT OVERWRITE DIRECTORY '{lake}/_out' USING JSON SELECT 1 AS n",
         "OPTIMIZE s.t",
         "UPDATE s.t SET n = n + 1",
         "MERGE INTO s.t t USING numbers m ON t.n = m.n WHEN MATCHED THEN DELETE",

@@ -1,6 +1,7 @@
 """The scripts in examples/, run unchanged on a cluster, against the same jobs done in Python."""
 
 import csv
+import gzip
 import json
 import subprocess
 from collections import Counter, defaultdict
@@ -8,6 +9,7 @@ from contextlib import chdir
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -84,6 +86,38 @@ def test_the_nightly_load_replaces_one_day_and_may_run_twice(run, shop):
         ("2024-07", tag, len(orders), sum(amount for amount, _ in orders), max(orders)[1]): 1
         for tag, orders in tagged.items()
     }
+
+
+def checkouts():
+    for file in sorted((EXAMPLES / "landing" / "checkouts").glob("*/*.gz")):
+        for line in gzip.decompress(file.read_bytes()).splitlines():
+            row = json.loads(line)
+            is_sound = isinstance(row["id"], int) and row["at"].startswith("2025")
+            yield date.fromisoformat(file.parent.name.removeprefix("day=")), file.name, row, is_sound
+
+
+def test_the_pipeline_follows_a_drifting_schema_and_may_run_twice(run, shop):
+    reports = shop / "_reports"
+    for day in ["2025-01-01", "2025-01-02"] * 2:
+        run("-f", EXAMPLES / "pipeline.sql", "--var", f"day={day}", "--var", f"reports={reports}")
+
+    bronze = shop / "tills.db" / "bronze"
+    assert read_back(bronze, "day, source_file, shop.floor, coupon, _rescued_data IS NULL") == Counter(
+        (day, name, (row["shop"] or {}).get("floor"), row.get("coupon"), is_sound)
+        for day, name, row, is_sound in checkouts()
+    )
+    rescued = [json.loads(text) for (text,) in read_back(bronze, "_rescued_data") if text]
+    assert {(it.get("id"), it.get("at")) for it in rescued} == {("7-b", None), (None, "just before noon")}
+
+    revenue = defaultdict(Counter)
+    for day, _, row, is_sound in checkouts():
+        for line in json.loads(row["basket"], parse_float=Decimal):
+            if is_sound and line["quantity"] > 0:
+                revenue[day, row["shop"]["city"]][line["product"]] += line["quantity"] * line["price"]
+    assert sorted(pq.read_table(reports / "revenue").to_pylist(), key=lambda it: (it["day"], it["city"])) == [
+        {"day": day, "city": city} | {product: sums.get(product) for product in ["tea", "coffee", "scone"]}
+        for (day, city), sums in sorted(revenue.items())
+    ]
 
 
 def test_the_dimension_has_each_state_that_time_travel_shows(run, shop):

@@ -190,6 +190,17 @@ def test_files_are_loaded_from_a_bucket(lake):
         assert lake.read(f"from_{form}") == [{"k": 1}, {"k": 2}]
 
 
+def test_an_export_to_a_bucket_replaces_the_one_before(lake):
+    out = f"{lake.url}/_out"
+    for rows in [5, 3]:
+        lake.query(f"COPY (SELECT id FROM range({rows})) TO '{out}/all'")
+        lake.query(f"COPY (SELECT id FROM range({rows})) TO '{out}/one.csv'")
+    files, path = lake.store.files(), out.removeprefix("s3://")
+    assert sorted(pq.read_table(f"{path}/all", filesystem=files)["id"].to_pylist()) == [0, 1, 2]
+    assert sorted(files.open_input_stream(f"{path}/one.csv").read().split()) == [b"0", b"1", b"2", b"id"]
+    assert not [key for key in lake.store.keys(out) if "_weir_export" in key]
+
+
 def test_a_large_file_is_uploaded_in_parts(lake):
     rows = pa.table({"k": range(24), "v": [os.urandom(1 << 20) for _ in range(24)]})
     with lake.requests() as requests, lake.connection.cursor() as cursor:

@@ -23,7 +23,7 @@ use crate::{Bin, Collect, Write, WriteOutput};
 pub enum Step {
     Collect(Collect),
     Bin(Bin),
-    Write(Write),
+    Write(Box<Write>),
     /// Passes rows through that are known to be sorted by the expressions. For each: whether it descends, and
     /// whether its nulls come first.
     Sorted(Vec<(bool, bool)>),

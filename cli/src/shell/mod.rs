@@ -4,12 +4,12 @@ mod engine;
 mod output;
 mod prompt;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar};
 use weir_error::Error;
-use weir_spark_sql::{quoted, split_script, string_literal};
+use weir_spark_sql::{DoubleQuotes, Statement, parse, quoted, split_script, string_literal};
 
 pub(crate) use self::engine::Engine;
 use crate::Result;
@@ -76,7 +76,14 @@ async fn run_statement(engine: &Engine, sql: &str, format: Format) -> Result {
         !is_watched && sql.get(..3).is_some_and(|verb| verb.eq_ignore_ascii_case("set")) && sql.contains('=');
     let work = async {
         let answer = engine.execute(sql).await?;
-        if is_silent { Ok(0) } else { output::print(answer, format, || spinner.finish_and_clear()).await }
+        // Nor are the rows that it changes, to a program that reads CSV.
+        let is_count = answer.schema.fields().first().is_some_and(|it| it.name() == "num_affected_rows");
+        let out: &mut (dyn Write + Send) = match format {
+            _ if is_silent => return Ok(0),
+            Format::Csv if is_count && !is_query(sql) => &mut std::io::stderr(),
+            _ => &mut std::io::stdout(),
+        };
+        output::print(answer, format, out, || spinner.finish_and_clear()).await
     };
     let rows = tokio::select! { rows = work => rows?, () = watch => 0 };
     if is_watched {
@@ -97,4 +104,8 @@ async fn run_statement(engine: &Engine, sql: &str, format: Format) -> Result {
         );
     }
     Ok(())
+}
+
+fn is_query(sql: &str) -> bool {
+    parse(sql, DoubleQuotes::LikelyStrings).is_ok_and(|it| matches!(it.tree, Statement::Query(_)))
 }

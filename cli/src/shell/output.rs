@@ -2,12 +2,14 @@
 
 use std::io::Write;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::FieldRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use futures::TryStreamExt;
 use weir_coordinator::Answer;
+use weir_formats::{CsvOutput, TIME_PATTERNS};
+use weir_spark_functions::ValueWriter;
 
 use crate::Result;
 use crate::arguments::Format;
@@ -19,7 +21,12 @@ const SHOWN: FormatOptions =
     FormatOptions::new().with_timestamp_format(TIMESTAMP).with_timestamp_tz_format(TIMESTAMP);
 
 /// Prints `answer` as it comes, after calling `before`. Returns the number of rows.
-pub(super) async fn print(mut answer: Answer, format: Format, before: impl FnOnce()) -> Result<usize> {
+pub(super) async fn print(
+    mut answer: Answer,
+    format: Format,
+    out: &mut (dyn Write + Send),
+    before: impl FnOnce(),
+) -> Result<usize> {
     let mut next = answer.batches.try_next().await?;
     before();
     if answer.schema.fields().is_empty() {
@@ -32,7 +39,7 @@ pub(super) async fn print(mut answer: Answer, format: Format, before: impl FnOnc
         pending.extend(next);
         let count: usize = pending.iter().map(RecordBatch::num_rows).sum();
         if (is_last && (is_first || count > 0)) || count >= TABLE_ROWS {
-            std::io::stdout().write_all(&render(&std::mem::take(&mut pending), format, is_first)?)?;
+            out.write_all(&render(&std::mem::take(&mut pending), format, is_first)?)?;
             (rows, is_first) = (rows + count, false);
         }
         if is_last {
@@ -49,10 +56,19 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
             writeln!(text, "{}", pretty_format_batches_with_options(batches, &SHOWN.with_null("NULL"))?)?
         }
         Format::Csv => {
-            let mut writer = arrow::csv::WriterBuilder::new().with_header(is_first).build(&mut text);
-            for batch in batches {
-                writer.write(&flattened(batch)?)?;
+            let (csv, mut lines) = (CsvOutput::default(), String::new());
+            for batch in batches.iter().take(usize::from(is_first)) {
+                csv.write(batch.schema_ref().fields().iter().map(|it| Some(it.name().as_str())), &mut lines);
             }
+            for batch in batches {
+                let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+                let columns =
+                    columns.map(|(field, column)| texts_of(field, column)).collect::<Result<Vec<_>>>()?;
+                for row in 0..batch.num_rows() {
+                    csv.write(columns.iter().map(|it| it[row].as_deref()), &mut lines);
+                }
+            }
+            text = lines.into();
         }
         Format::Json => {
             let mut writer = arrow::json::WriterBuilder::new()
@@ -66,19 +82,20 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
     Ok(text)
 }
 
-/// CSV has no nested values, so they become their text.
-fn flattened(batch: &RecordBatch) -> Result<RecordBatch> {
-    let (mut fields, mut columns) = (Vec::new(), batch.columns().to_vec());
-    for (field, column) in batch.schema_ref().fields().iter().zip(&mut columns) {
-        if field.data_type().is_nested() || *field.data_type() == DataType::Null {
-            let (shown, nulls) = (ArrayFormatter::try_new(column, &SHOWN)?, column.logical_nulls());
-            let text =
-                |row| nulls.as_ref().is_none_or(|it| it.is_valid(row)).then(|| shown.value(row).to_string());
-            let texts: arrow::array::StringArray = (0..column.len()).map(text).collect();
-            drop(shown);
-            *column = std::sync::Arc::new(texts);
-        }
-        fields.push(Field::new(field.name(), column.data_type().clone(), true));
+/// CSV has no nested values, so they become JSON.
+fn texts_of(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>> {
+    let nulls = column.logical_nulls();
+    let rows = (0..column.len()).map(|row| nulls.as_ref().is_none_or(|it| it.is_valid(row)).then_some(row));
+    if !field.data_type().is_nested() {
+        let shown = ArrayFormatter::try_new(column, &FormatOptions::new())?;
+        return Ok(rows
+            .map(|row| row.map(|row| shown.value(row).try_to_string()).transpose())
+            .collect::<Result<_, _>>()?);
     }
-    Ok(RecordBatch::try_new(Schema::new(fields).into(), columns)?)
+    let options = [("ignoreNullFields", "false")]
+        .into_iter()
+        .chain(TIME_PATTERNS)
+        .map(|(name, it)| (name.into(), it.into()));
+    let texts = ValueWriter::new(&options.collect::<Vec<_>>(), "UTC".parse()?)?.texts(column)?;
+    Ok(texts.iter().map(|text| text.map(Into::into)).collect())
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use weir_error::{Error, ErrorClass, SERIAL_MARK};
+use weir_error::{Error, ErrorClass, SERIAL_MARK, without_secrets};
 
 use crate::execution::ScanSummary;
 
@@ -84,7 +84,7 @@ impl Activity {
         Arc::new(Self {
             id: format!("{:016x}", rand::random::<u64>()),
             user: user.into(),
-            sql: sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)].into(),
+            sql: without_secrets(&sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)]).into(),
             started_at: Utc::now(),
             state: Mutex::default(),
             commit_lock: Default::default(),

@@ -5,8 +5,7 @@ use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::lit;
 use itertools::Itertools;
-use weir_formats::FileTable;
-use weir_planner::{DeltaTable, in_memory};
+use weir_planner::in_memory;
 use weir_spark_sql::{
     DESCRIBE, Description, DoubleQuotes, NameScope, Relation, Statement, TableArguments, parse,
 };
@@ -23,25 +22,13 @@ impl NameResolver {
         scope: NameScope<'_>,
     ) -> Result<Relation> {
         if let Some(format) = name.strip_prefix("read_") {
-            return self.relation_of(
-                weir_formats::read(self.planner.state(), self.catalog.access(), format, arguments).await?,
-            );
+            return self.read_files(format, arguments).await;
         }
         match (name, &arguments[..]) {
             ("table_files", _) => table_files(self, &arguments, scope).await,
             ("table_changes", _) => table_changes(self, &arguments, scope).await,
             (DESCRIBE, [(_, text)]) => self.describe_as_subquery(&text.to_string()).await,
             _ => self.datafusion_function(name, arguments),
-        }
-    }
-
-    pub(crate) fn relation_of(&self, files: FileTable) -> Result<Relation> {
-        match files {
-            FileTable::Provider(provider) => Relation::of_provider(provider),
-            FileTable::Unlogged(snapshot) => {
-                let table = DeltaTable::new(&snapshot.location.to_string(), &snapshot, self.zone())?;
-                Ok(table.with_files((0..snapshot.files.len()).map(Into::into).collect()).into())
-            }
         }
     }
 

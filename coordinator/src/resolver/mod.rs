@@ -4,6 +4,7 @@ mod changes;
 mod details;
 mod files;
 mod functions;
+mod plain_files;
 mod system;
 
 use std::collections::HashMap;
@@ -23,7 +24,9 @@ use weir_spark_sql::{
 };
 
 pub(crate) use self::details::clustering_names;
+pub(crate) use self::plain_files::format_of;
 pub(crate) use self::system::SystemSources;
+use crate::runner::Runner;
 use crate::session_state::SessionState;
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -31,6 +34,8 @@ const MAX_VIEW_DEPTH: usize = 32;
 pub(crate) struct NameResolver {
     catalog: Arc<Catalog>,
     planner: Planner,
+    /// For the surveys of text files.
+    runner: Runner,
     sql: SqlContext,
     schema: String,
     temporary_views: Arc<HashMap<String, View>>,
@@ -42,14 +47,16 @@ pub(crate) struct NameResolver {
 impl NameResolver {
     pub(crate) fn new(
         catalog: Arc<Catalog>,
-        planner: Planner,
+        runner: Runner,
         session: &SessionState,
         system: SystemSources,
         parameters: Vec<ScalarValue>,
     ) -> Self {
         let (schema, temporary_views) = (session.schema.clone(), session.temporary_views.clone());
+        let planner = runner.planner().clone();
         Self {
             catalog,
+            runner,
             sql: planner.sql_context(parameters, session.variables.clone()),
             planner,
             schema,
@@ -65,6 +72,7 @@ impl NameResolver {
         Self {
             catalog: self.catalog.clone(),
             planner: self.planner.clone(),
+            runner: self.runner.clone(),
             sql: self.planner.sql_context(parameters, self.sql.variables().clone()),
             schema: self.schema.clone(),
             temporary_views: self.temporary_views.clone(),
@@ -259,6 +267,10 @@ impl Resolver for NameResolver {
         scope: NameScope<'_>,
     ) -> Result<Relation> {
         self.call(name, arguments, scope).await
+    }
+
+    fn with_lineage(&self, relation: &Relation) -> Option<Relation> {
+        weir_planner::with_lineage(relation)
     }
 
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>> {

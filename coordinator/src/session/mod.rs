@@ -193,13 +193,11 @@ impl Session {
             monitor: self.monitor.clone(),
             settings: settings.clone(),
         };
-        Context::new(
-            NameResolver::new(catalog.clone(), planner.clone(), &state, system, parameters),
-            Runner::new(executor.clone(), planner, settings, activities.clone(), activity.clone()),
-        )
+        let runner = Runner::new(executor.clone(), planner, settings, activities.clone(), activity.clone());
+        Context::new(NameResolver::new(catalog.clone(), runner.clone(), &state, system, parameters), runner)
     }
 
-    /// For work that is no statement, and runs no plan.
+    /// For work that is no statement.
     fn unlisted_context(&self) -> Context {
         self.context(&Activity::new(&self.user.name, "", Duration::ZERO), Vec::new())
     }

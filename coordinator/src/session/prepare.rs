@@ -14,7 +14,7 @@ use crate::panics::catch_panics;
 use crate::statements;
 
 impl Session {
-    /// The schemas of a statement's result and of its parameters. Nothing runs. The result's is
+    /// The schemas of a statement's result and of its parameters. Nothing runs but surveys of files. The result's is
     /// empty for a statement that clients should send as an update.
     pub async fn describe(&self, script: &str) -> Result<(SchemaRef, Schema), Error> {
         match split_script(script)?[..] {

@@ -22,7 +22,7 @@ use super::idempotence::unless_repeated;
 use super::{SessionAccess, parameter_rows, template};
 use crate::answer::{Batches, Reply};
 use crate::context::Context;
-use crate::write::Target;
+use crate::write::{Target, with_storable_uploads};
 
 const ROWS: &str = "__weir_rows";
 
@@ -148,7 +148,7 @@ pub(crate) async fn ingest(
         return super::insert::insert(context, binder, &insert).await;
     }
     let create = CreateTable::named(ingest.table.clone(), ingest.if_exists.unwrap_or(IfExists::Fail));
-    super::create::table(context, binder, &create, Some(rows.scan()?)).await
+    super::create::table(context, binder, &create, Some(with_storable_uploads(context, rows.scan()?)?)).await
 }
 
 struct Upload {

@@ -9,8 +9,6 @@ use weir_spark_sql::{ColumnChange, Position};
 use crate::context::Context;
 use crate::write::{Target, constraint_using};
 
-const TYPE_CHANGES: &str = "delta.typeChanges";
-
 /// Returns the name of the operation.
 pub(super) fn change(
     context: &Context,
@@ -169,7 +167,8 @@ fn rename_elsewhere(path: &[String], new: &str, metadata: &mut Metadata, cluster
 fn retype(table: &Target, column: &mut Column, within: &[String], kind: &Type) -> Result<()> {
     let (within, is_derived) = (within.join(".").to_lowercase(), column.is_derived());
     let name = [&*column.name, &within].join(".");
-    let (name, mut old) = (name.trim_end_matches('.'), &mut column.kind);
+    let mut whole = column.kind.clone();
+    let (name, mut old) = (name.trim_end_matches('.'), &mut whole);
     for step in within.split_terminator('.') {
         let at = old.children().position(|it| it.0 == step).filter(|_| old.fields().is_empty());
         let Some(inner) = at.map(|at| old.children_mut().swap_remove(at)) else {
@@ -179,6 +178,7 @@ fn retype(table: &Target, column: &mut Column, within: &[String], kind: &Type) -
     }
     if old == kind || kind.loosens(old) {
         *old = kind.clone();
+        column.kind = whole;
         return Ok(());
     }
     if !old.widens_to(kind) || is_derived {
@@ -192,12 +192,7 @@ fn retype(table: &Target, column: &mut Column, within: &[String], kind: &Type) -
             keys::TYPE_WIDENING
         );
     }
-    let mut change = json!({"fromType": std::mem::replace(old, kind.clone()), "toType": kind});
-    if !within.is_empty() {
-        change["fieldPath"] = json!(within);
-    }
-    if let Some(changes) = column.metadata.entry(TYPE_CHANGES).or_insert(json!([])).as_array_mut() {
-        changes.push(change);
-    }
+    *old = kind.clone();
+    column.widen_to(&whole);
     Ok(())
 }

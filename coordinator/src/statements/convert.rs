@@ -37,7 +37,9 @@ pub(super) async fn convert(
     if is_delta_table(&location).await? {
         return Ok(Reply::none());
     }
-    let (_, files) = weir_formats::list(context.catalog().access(), location.url().as_str()).await?;
+    let files = weir_formats::list(context.catalog().access(), location.url().as_str(), &Default::default())
+        .await?
+        .files;
     let mut adds: Vec<Add> =
         files.iter().map(|file| add_of(&location, file, partitioned_by)).try_collect()?;
     if adds.is_empty() {

@@ -24,20 +24,20 @@ use crate::write::{
 const VALUE_BYTES: f64 = 4.0;
 
 pub(super) async fn insert(context: &Context, binder: Binder<'_>, statement: &Insert) -> Result<Reply> {
-    insert_as(context, binder, statement, "WRITE", Vec::new()).await
+    let (target, base) = Target::open(context, &statement.table).await?;
+    insert_as(context, binder, statement, (target, base), "WRITE", Vec::new()).await
 }
 
-/// An insert that the log shows as `operation`, and whose commit also has `actions`.
-pub(super) async fn insert_as(
+/// The rows of an insert as the table's columns, and the conditions of its `PARTITION` clause. `target` gains the
+/// columns that it may.
+pub(super) async fn new_rows(
     context: &Context,
     binder: Binder<'_>,
     statement: &Insert,
-    operation: &'static str,
-    actions: Vec<Action>,
-) -> Result<Reply> {
-    let (mut target, base) = Target::open(context, &statement.table).await?;
+    target: &mut Target,
+) -> Result<(LogicalPlan, Vec<Expr>)> {
     if statement.evolves || context.settings().is_on(Setting::AutoMerge) {
-        evolve(context, binder.clone(), statement, &mut target).await?;
+        evolve(context, binder.clone(), statement, target).await?;
     }
     if target.layout.columns.is_empty() {
         return plan_err!(
@@ -70,8 +70,21 @@ pub(super) async fn insert_as(
             values[at] = Some(lit(value));
         }
     }
-    let rows = source(binder.clone(), statement, &target, &schema, &mut values).await?;
-    let plan = assign(context, &target.layout, &rows.plan, values, Vec::new())?;
+    let rows = source(binder, statement, target, &schema, &mut values).await?;
+    Ok((assign(context, &target.layout, &rows.plan, values, Vec::new())?, within))
+}
+
+/// An insert that the log shows as `operation`, and whose commit also has `actions`.
+pub(super) async fn insert_as(
+    context: &Context,
+    binder: Binder<'_>,
+    statement: &Insert,
+    (mut target, base): (Target, Arc<Snapshot>),
+    operation: &'static str,
+    actions: Vec<Action>,
+) -> Result<Reply> {
+    let (plan, within) = new_rows(context, binder.clone(), statement, &mut target).await?;
+    let schema = DFSchema::try_from(target.layout.schema(context.zone())?)?;
     let mut constraints = constraints_of(context, &target)?;
 
     let is_dynamic =

@@ -11,6 +11,7 @@ mod create;
 mod describe;
 mod drop;
 mod explain;
+mod export;
 mod functions;
 mod idempotence;
 mod insert;
@@ -115,6 +116,7 @@ fn run<'a>(
         Statement::Change(change) => change::change(context, binder, change).boxed(),
         Statement::Alter { table, alteration } => alter::alter(context, table, alteration).boxed(),
         Statement::CopyInto(copy) => copy::copy_into(context, binder, copy).boxed(),
+        Statement::Export(export) => export::export(context, binder, export).boxed(),
         Statement::Restore { table, travel } => restore::restore(context, binder, table, travel).boxed(),
         Statement::Convert { name, partitioned_by, has_statistics } => {
             convert::convert(context, name, partitioned_by, *has_statistics).boxed()

@@ -1,6 +1,6 @@
 //! Fits values to a table's columns.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::core::expr_fn::{get_field, nullif};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
@@ -25,6 +25,52 @@ pub(crate) fn storable_columns(
         plan: LogicalPlanBuilder::from(query.plan.clone()).project(columns)?.build()?,
         names,
     })
+}
+
+/// `query` with types that a file can store: what has only nulls becomes text.
+pub(crate) fn with_storable_nulls(context: &Context, query: BoundQuery) -> Result<BoundQuery> {
+    retyped(context, query, &|kind| kind.is_null().then_some(DataType::Utf8))
+}
+
+/// Likewise for a client's rows, whose unsigned 64-bit integers become decimals, as those of Parquet do.
+pub(crate) fn with_storable_uploads(context: &Context, query: BoundQuery) -> Result<BoundQuery> {
+    retyped(context, query, &|kind| match kind {
+        DataType::Null => Some(DataType::Utf8),
+        DataType::UInt64 => Some(DataType::Decimal128(20, 0)),
+        _ => None,
+    })
+}
+
+/// Casts the plain values of `query`, at any depth, to what `change` makes of their type.
+fn retyped(
+    context: &Context,
+    query: BoundQuery,
+    change: &dyn Fn(&DataType) -> Option<DataType>,
+) -> Result<BoundQuery> {
+    fn changed(kind: &DataType, change: &dyn Fn(&DataType) -> Option<DataType>) -> DataType {
+        let inner = |field: &FieldRef| {
+            FieldRef::new(Field::clone(field).with_data_type(changed(field.data_type(), change)))
+        };
+        match kind {
+            DataType::Struct(fields) => DataType::Struct(fields.iter().map(inner).collect()),
+            DataType::List(element) => DataType::List(inner(element)),
+            DataType::LargeList(element) => DataType::LargeList(inner(element)),
+            DataType::Map(entries, is_sorted) => DataType::Map(inner(entries), *is_sorted),
+            DataType::Dictionary(_, values) => change(values).unwrap_or(kind.clone()),
+            _ => change(kind).unwrap_or(kind.clone()),
+        }
+    }
+    let plan = context.planner().analyze(query.plan)?;
+    let column =
+        |(column, field): (datafusion::common::Column, &FieldRef)| match changed(field.data_type(), change) {
+            kind if kind == *field.data_type() => Ok(Expr::Column(column)),
+            kind => Ok(functions::store()
+                .call(vec![column.clone().into(), lit(ScalarValue::try_from(&kind)?)])
+                .alias(column.name)),
+        };
+    let columns: Vec<Expr> =
+        plan.schema().columns().into_iter().zip(plan.schema().fields()).map(column).collect::<Result<_>>()?;
+    Ok(BoundQuery { plan: LogicalPlanBuilder::from(plan).project(columns)?.build()?, names: query.names })
 }
 
 /// If `plan` is a `VALUES` list for `columns`, gives the casts that DataFusion put there the meaning of

@@ -7,20 +7,22 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use futures::TryStreamExt;
 use itertools::Itertools;
 use weir_delta::{Add, Layout, Snapshot, TargetSizes, keys};
 use weir_error::ErrorClass;
+use weir_formats::TextOutput;
 use weir_planner::{DeltaTable, SelectedFile, is_streamed};
 use weir_spark_sql::Relation;
 use weir_worker::{Bin, Grouping, Step, StepExec, Write, WriteOutput};
 
 use super::small_files::files_to_merge;
 use super::{Constraint, Target};
+use crate::answer::Batches;
 use crate::context::Context;
 use crate::settings::Setting;
 
@@ -45,6 +47,8 @@ pub(super) enum Distribution {
     Assigned(Bin, Vec<Arc<dyn PhysicalExpr>>),
     /// Shuffled by the bin, and sorted by the cell and rank, that follow the table's columns.
     Ranked,
+    /// All go to one writer.
+    Single,
 }
 
 #[derive(Clone)]
@@ -55,6 +59,8 @@ pub(crate) struct Writer<'a> {
     pub(super) folder: &'a str,
     pub(super) sizes: TargetSizes,
     pub(super) constraints: Vec<Constraint>,
+    /// The format of an export, unless that is Parquet.
+    pub(super) text: Option<TextOutput>,
 }
 
 impl<'a> Writer<'a> {
@@ -64,7 +70,15 @@ impl<'a> Writer<'a> {
         constraints: Vec<Constraint>,
     ) -> Result<Self> {
         let sizes = target.sizes(context.settings(), Setting::BinSize, None)?;
-        Ok(Self { context, target, layout: target.layout.clone(), folder: "", sizes, constraints })
+        Ok(Self {
+            context,
+            target,
+            layout: target.layout.clone(),
+            folder: "",
+            sizes,
+            constraints,
+            text: None,
+        })
     }
 
     /// Writes new rows. `plan` has the table's columns.
@@ -85,13 +99,8 @@ impl<'a> Writer<'a> {
             return self.cluster(plan, &self.target.clustering, None).await;
         }
         let is_ordered = is_sorted(&optimized);
-        let distribution = match is_optimized && !is_ordered {
-            true => {
-                let bytes = self.sizes.target.saturating_mul(TARGETS_PER_BIN) as usize;
-                Distribution::Assigned(Bin::ByPartition { bytes }, self.partition_columns())
-            }
-            false => Distribution::Direct,
-        };
+        let distribution =
+            if is_optimized && !is_ordered { self.by_partition() } else { Distribution::Direct };
         let files = without_bins(self.run(&optimized, distribution).await?);
         if is_optimized { self.merge_small_files(files, is_ordered).await } else { Ok(files) }
     }
@@ -165,28 +174,17 @@ impl<'a> Writer<'a> {
         plan: &LogicalPlan,
         distribution: Distribution,
     ) -> Result<Vec<(u64, Add)>> {
-        let schema = super::constraints::unchecked_schema(self.context, &self.layout)?;
-        let checks: Vec<_> = self
-            .constraints
-            .iter()
-            .map(|constraint| self.context.planner().physical_expr(constraint.enforced(), &schema))
-            .try_collect()?;
         let (grouping, bin_rows) = match &distribution {
             Distribution::Binned(rows) => (Grouping::Bins, rows.clone()),
             Distribution::Assigned(Bin::Curve { .. }, _) | Distribution::Ranked => {
                 (Grouping::SortedBins, BTreeMap::new())
             }
-            Distribution::Direct | Distribution::Assigned(..) => (Grouping::Partitions, BTreeMap::new()),
+            Distribution::Direct | Distribution::Assigned(..) | Distribution::Single => {
+                (Grouping::Partitions, BTreeMap::new())
+            }
         };
-        let write = Arc::new(Step::Write(Write {
-            location: self.target.location.url().to_string(),
-            folder: self.folder.into(),
-            layout: self.layout.clone(),
-            properties: self.target.metadata.configuration.clone(),
-            target_bytes: self.sizes.target,
-            grouping,
-            bin_rows,
-        }));
+        let write = Arc::new(Step::Write(Write { grouping, bin_rows, ..self.step() }.into()));
+        let is_single = matches!(distribution, Distribution::Single);
         let is_shuffled = matches!(distribution, Distribution::Assigned(..) | Distribution::Ranked);
         let assigner = if let Distribution::Assigned(bin, keys) = distribution {
             Some((Arc::new(Step::Bin(bin)), keys))
@@ -194,9 +192,12 @@ impl<'a> Writer<'a> {
             None
         };
         // These nodes go on after optimization, which could move a check to rows that are never written.
-        let finish = |mut plan: Physical| {
-            for check in &checks {
-                plan = Arc::new(FilterExec::try_new(check.clone(), plan)?);
+        let finish = |plan: Physical| {
+            let mut plan = self.with_checks(plan)?;
+            if is_single && plan.output_partitioning().partition_count() > 1 {
+                let partitions = self.context.planner().partitions();
+                plan =
+                    Arc::new(RepartitionExec::try_new(plan, Partitioning::Hash(vec![lit(0)], partitions))?);
             }
             if let Some((step, keys)) = &assigner {
                 plan = StepExec::plan(step.clone(), keys.clone(), plan);
@@ -229,6 +230,38 @@ impl<'a> Writer<'a> {
         }
         files.sort_by_key(|(bin, _)| *bin);
         Ok(files)
+    }
+
+    /// The rows of an optimized plan, which fails where a write would.
+    pub(crate) async fn checked(&self, plan: &LogicalPlan) -> Result<Batches> {
+        self.context.runner().run(plan, &|plan| self.with_checks(plan)).await
+    }
+
+    fn with_checks(&self, plan: Physical) -> Result<Physical> {
+        let schema = super::constraints::unchecked_schema(self.context, &self.layout)?;
+        self.constraints.iter().try_fold(plan, |plan, constraint| {
+            let check = self.context.planner().physical_expr(constraint.enforced(), &schema)?;
+            Ok(Arc::new(FilterExec::try_new(check, plan)?) as Physical)
+        })
+    }
+
+    pub(super) fn step(&self) -> Write {
+        Write {
+            location: self.target.location.url().to_string(),
+            folder: self.folder.into(),
+            layout: self.layout.clone(),
+            properties: self.target.metadata.configuration.clone(),
+            text: self.text.clone(),
+            target_bytes: self.sizes.target,
+            grouping: Grouping::Partitions,
+            bin_rows: BTreeMap::new(),
+        }
+    }
+
+    /// Each table partition goes to few writers.
+    pub(super) fn by_partition(&self) -> Distribution {
+        let bytes = self.sizes.target.saturating_mul(TARGETS_PER_BIN) as usize;
+        Distribution::Assigned(Bin::ByPartition { bytes }, self.partition_columns())
     }
 
     fn tagged(&self, mut add: Add) -> Add {
@@ -266,7 +299,7 @@ pub(super) fn check_rows<'a>(expected: Option<u64>, files: impl IntoIterator<Ite
     }
 }
 
-fn is_sorted(plan: &LogicalPlan) -> bool {
+pub(super) fn is_sorted(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Sort(_) => true,
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Limit(_) => {

@@ -6,6 +6,7 @@ mod clustering;
 mod compaction;
 mod constraints;
 mod evolve;
+mod export;
 mod files;
 mod identity;
 mod materialize;
@@ -14,7 +15,9 @@ mod rewrite;
 mod small_files;
 mod target;
 
-pub(crate) use self::assign::{assign, field_of, storable_columns, store_values};
+pub(crate) use self::assign::{
+    assign, field_of, storable_columns, store_values, with_storable_nulls, with_storable_uploads,
+};
 pub(crate) use self::compaction::{Compaction, CompactionSummary};
 pub(crate) use self::constraints::{Constraint, constraint_using, constraints_of};
 pub(crate) use self::files::{Writer, rows_in};

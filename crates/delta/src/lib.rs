@@ -58,7 +58,7 @@ pub use statistics::file_statistics;
 pub use storage::{Location, Store};
 pub use transaction::{CommitResult, Conflict, Transaction};
 pub use types::{
-    Column, ColumnMapping, GENERATION, Identity, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,
+    Column, ColumnMapping, GENERATION, Identity, LINEAGE, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,
     merge_columns,
 };
 pub use units::{GIB, MIB, format_size, parse_size};

@@ -1,17 +1,8 @@
 //! Values as Spark spells them in text, and reads them from it. Casts and partition values share these forms.
 
-use std::sync::LazyLock;
-
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
-use regex::Regex;
 
 use crate::zone::Zone;
-
-/// A date, with or without its last parts, and whatever follows a complete one.
-static DATE: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r"(?s)^([+-]?[0-9]{4,6})(?:-([0-9]{1,2})(?:-([0-9]{1,2})(?:[ T](.*))?)?)?$"));
-static TIME: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(r"^([0-9]{1,2})(?::([0-9]{1,2})(?::([0-9]{1,2})(?:\.([0-9]*))?)?)? *(.*)$"));
 
 /// Java's `ZoneId.SHORT_IDS`, without those that the time zone database has too.
 const SHORT_ZONES: [(&str, &str); 25] = [
@@ -42,24 +33,46 @@ const SHORT_ZONES: [(&str, &str); 25] = [
     ("VST", "Asia/Ho_Chi_Minh"),
 ];
 
-/// The date that `text` starts with, and the time of day after it.
+/// The number that up to `most` digits at the start of `text` spell, if there are at least `least`, and the rest.
+fn leading_number(text: &str, least: usize, most: usize) -> Option<(u32, &str)> {
+    let digits = text.bytes().take(most).take_while(u8::is_ascii_digit);
+    let (length, number) =
+        digits.fold((0, 0), |(length, sum), it| (length + 1, sum * 10 + u32::from(it - b'0')));
+    (length >= least).then(|| (number, &text[length..]))
+}
+
+/// The date that `text` starts with, and the time of day after it. The day, or the month too, may be left out.
 pub fn parse_date(text: &str) -> Option<(NaiveDate, Option<&str>)> {
-    let parts = DATE.as_ref().ok()?.captures(text)?;
-    let part = |at| parts.get(at).map_or(Some(1), |digits| digits.as_str().parse().ok());
-    Some((
-        NaiveDate::from_ymd_opt(parts[1].parse().ok()?, part(2)?, part(3)?)?,
-        parts.get(4).map(|rest| rest.as_str()),
-    ))
+    let (year, mut rest) = leading_number(text.strip_prefix(['+', '-']).unwrap_or(text), 4, 6)?;
+    let mut parts = [1, 1];
+    for part in &mut parts {
+        if !rest.is_empty() {
+            (*part, rest) = leading_number(rest.strip_prefix('-')?, 1, 2)?;
+        }
+    }
+    let time = if rest.is_empty() { None } else { Some(rest.strip_prefix([' ', 'T'])?) };
+    let year = if text.starts_with('-') { -(year as i32) } else { year as i32 };
+    Some((NaiveDate::from_ymd_opt(year, parts[0], parts[1])?, time))
 }
 
 /// A local time, and its zone if `text` has one.
 pub fn parse_local_timestamp(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
-    let (date, rest) = parse_date(text)?;
-    let time = TIME.as_ref().ok()?.captures(rest.filter(|it| !it.is_empty()).unwrap_or("0"))?;
-    let part = |at| time.get(at).map_or(Some(0), |digits| digits.as_str().parse().ok());
-    let micros = format!("{:0<6.6}", time.get(4).map_or("", |digits| digits.as_str())).parse().ok()?;
-    let local = date.and_hms_micro_opt(part(1)?, part(2)?, part(3)?, micros)?;
-    Some((local, if time[5].is_empty() { None } else { Some(zone_named(&time[5])?) }))
+    let (date, time) = parse_date(text)?;
+    let (hour, mut rest) = leading_number(time.filter(|it| !it.is_empty()).unwrap_or("0"), 1, 2)?;
+    let (mut parts, mut micros) = ([None; 2], 0);
+    for part in &mut parts {
+        if let Some((number, after)) = rest.strip_prefix(':').and_then(|it| leading_number(it, 1, 2)) {
+            (*part, rest) = (Some(number), after);
+        }
+    }
+    if let Some(decimals) = rest.strip_prefix('.').filter(|_| parts[1].is_some()) {
+        let (number, after) = leading_number(decimals, 0, 6)?;
+        micros = number * 10u32.pow((6 + after.len() - decimals.len()) as u32);
+        rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
+    }
+    let local = date.and_hms_micro_opt(hour, parts[0].unwrap_or(0), parts[1].unwrap_or(0), micros)?;
+    let zone = rest.trim_start_matches(' ');
+    Some((local, if zone.is_empty() { None } else { Some(zone_named(zone)?) }))
 }
 
 /// A `TIMESTAMP` in a session in `zone`, or without one a `TIMESTAMP_NTZ`.
@@ -81,9 +94,13 @@ pub fn instant_of(local: NaiveDateTime, zone: Zone) -> Option<DateTime<Zone>> {
 
 /// Also in Java's spellings `GMT+8` and `PST`.
 pub fn zone_named(name: &str) -> Option<Zone> {
+    static UTC: std::sync::LazyLock<Option<Zone>> = std::sync::LazyLock::new(|| "UTC".parse().ok());
+    if name == "Z" {
+        return *UTC;
+    }
     let name = SHORT_ZONES.iter().find(|(short, _)| *short == name).map_or(name, |(_, full)| full);
     match name.strip_prefix("UTC").or(name.strip_prefix("GMT")).unwrap_or(name) {
-        "" | "Z" => "UTC".parse().ok(),
+        "" | "Z" => *UTC,
         other => match other.split_at_checked(1) {
             Some((sign @ ("+" | "-"), time)) if time.split(':').next()?.len() == 1 => {
                 format!("{sign}0{time}").parse().ok()
@@ -93,9 +110,42 @@ pub fn zone_named(name: &str) -> Option<Zone> {
     }
 }
 
+const POWERS: [i128; 39] = {
+    let (mut powers, mut at) = ([1; 39], 1);
+    while at < powers.len() {
+        powers[at] = powers[at - 1] * 10;
+        at += 1;
+    }
+    powers
+};
+
+/// The digits of a number as one integer, and how many follow its point, if it has at most 18 and no exponent.
+#[inline]
+pub fn short_decimal(text: &str) -> Option<(i64, i32)> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let (mut units, mut point) = (0i64, None);
+    for (at, byte) in unsigned.iter().enumerate() {
+        match byte.wrapping_sub(b'0') {
+            digit @ ..=9 => units = units.wrapping_mul(10).wrapping_add(digit.into()),
+            _ if *byte == b'.' && point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let decimals = point.map_or(0, |at| unsigned.len() - at - 1);
+    (1..=18)
+        .contains(&(unsigned.len() - usize::from(point.is_some())))
+        .then(|| (if unsigned.len() < text.len() { -units } else { units }, decimals as i32))
+}
+
 /// The unscaled value of a number, rounded half up to `scale` decimals, if it has at most
 /// `precision` digits then.
 pub fn parse_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
+    if let Some((units, decimals)) = short_decimal(text)
+        && let Ok(zeros @ ..=19) = u32::try_from(i32::from(scale) - decimals)
+    {
+        let units = i128::from(units) * POWERS[zeros as usize];
+        return (units.abs() < *POWERS.get(usize::from(precision))?).then_some(units);
+    }
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = number.strip_prefix(['+', '-']).unwrap_or(number);
     let (whole, decimals) = unsigned.split_once('.').unwrap_or((unsigned, ""));

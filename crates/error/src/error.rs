@@ -9,6 +9,7 @@ use tonic::Status;
 
 use crate::class::ErrorClass;
 use crate::datafusion_text;
+use crate::secrets::without_secrets;
 
 /// Separates a generated column name from the number that makes it unique. Plans show `#` in its place,
 /// and messages leave out both.
@@ -26,6 +27,7 @@ pub struct Error {
 impl Error {
     pub fn new(class: ErrorClass, message: impl Display) -> Self {
         let message = message.to_string();
+        let message = without_secrets(&message);
         let mut parts = message.split(SERIAL_MARK);
         let first = parts.next().unwrap_or_default().to_owned();
         let mut message =

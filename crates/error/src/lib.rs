@@ -6,7 +6,9 @@
 mod class;
 pub mod datafusion_text;
 mod error;
+mod secrets;
 mod store_text;
 
 pub use class::ErrorClass;
 pub use error::{Error, SERIAL_MARK};
+pub use secrets::without_secrets;

@@ -1,15 +1,33 @@
-//! Plain Parquet, CSV and JSON files, folders and globs as tables.
+//! Plain Parquet, CSV, JSON and text files, in and out.
+//!
+//! Files become a table without a log, which the workers scan as they do any other. From the bottom up:
+//!
+//! 1. Options and types: `options`, `locale`, `format`, `names`, `numbers`, `shape`, `values`.
+//! 2. On a worker: `text` surveys and reads pieces of files, and `output` writes them.
+//! 3. On the coordinator: `committed`, `listing` and `folders` find the files, `pieces` and `parquet` learn what
+//!    they hold, and `source` makes the table.
 
 mod committed;
-mod csv;
-mod json;
+mod folders;
+mod format;
 mod listing;
-mod open;
+mod locale;
+mod names;
+mod numbers;
 mod options;
+mod output;
 mod parquet;
-mod table;
+mod pieces;
+mod shape;
+mod source;
 mod text;
+mod values;
 
-pub use listing::{list, url_of};
-pub use open::{open, read};
-pub use table::FileTable;
+pub use format::{Reading, TextFormat};
+pub use listing::{Listing, Selection, list, url_of};
+pub use options::Options;
+pub use output::{CsvOutput, TIME_PATTERNS, TextOutput, TextWriter};
+pub use pieces::Surveyor;
+pub use shape::{ExtraFields, Growth};
+pub use source::{Declared, FileTable, Found, Origin, Reader, Source};
+pub use text::{TextFile, read_text, survey_piece};

@@ -1,75 +1,63 @@
-//! Plain Parquet files as a table.
+//! What the footers of plain Parquet files say.
 
 use std::sync::Arc;
 
-use datafusion_catalog::Session;
-use datafusion_catalog_listing::{ListingOptions, ListingTable, ListingTableConfig};
-use datafusion_common::Result;
-use datafusion_datasource::ListingTableUrl;
-use datafusion_datasource::file_format::FileFormat;
-use datafusion_datasource_parquet::file_format::ParquetFormat;
+use arrow::datatypes::{DataType, Fields};
+use datafusion_common::{Result, plan_err};
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectMeta;
-use weir_delta::{Add, Layout, Location, Snapshot, merge_columns, read_footer};
+use itertools::Itertools;
+use weir_delta::{Add, Column, Layout, Properties, read_footer};
 
-use crate::listing::url_of;
-use crate::table::FileTable;
+use crate::listing::{Listing, add_of};
+use crate::shape::{Members, Shape};
 
 const CONCURRENT_READS: usize = 16;
 
-pub(crate) async fn open(
-    session: &dyn Session,
-    zone: &str,
-    folder: &Location,
-    files: &[ObjectMeta],
-) -> Result<FileTable> {
-    let mut options = session.default_table_options().parquet;
-    options.global.coerce_int96 = Some("us".into());
-    (options.global.pruning, options.global.enable_page_index, options.global.bloom_filter_on_read) =
-        (false, false, false);
-    let format = Arc::new(ParquetFormat::new().with_options(options));
-    let schema = format.infer_schema(session, folder.store(), files).await;
-    let schema = schema.map_err(|error| error.context(format!("cannot read Parquet at {folder}")))?;
-    if schema.flattened_fields().iter().any(|field| field.data_type().is_temporal())
-        && let Some(snapshot) = with_legacy_calendar(zone, folder, files).await?
-    {
-        return Ok(FileTable::Unlogged(snapshot));
+/// A file with its statistics, and the columns that those are of.
+pub(crate) type Described = (Add, Arc<Layout>);
+
+/// The columns of all the files, and each file.
+pub(crate) async fn describe(Listing { folder, files }: &Listing) -> Result<(Members, Vec<Described>)> {
+    let read = |add: Add| async move { read_footer(folder, &add).await.map(|footer| (add, footer)) };
+    let adds = files.iter().map(|file| add_of(folder, file)).collect_vec();
+    let mut footers = stream::iter(adds).map(read).buffered(CONCURRENT_READS);
+    let (mut columns, mut described) = (Members::default(), Vec::<Described>::new());
+    while let Some((add, footer)) = footers.try_next().await? {
+        let own = members_of(footer.fields()).map_err(|error| error.context(&add.path))?;
+        let typed = own.iter().map(|(name, shape)| Ok(Column::of(name, shape.kind(name)?)));
+        let layout = Layout { columns: typed.collect::<Result<_>>()?, ..Layout::default() };
+        let stats = Some(footer.statistics(&layout, &Properties::default())?);
+        let same = described.last().map(|it| it.1.clone()).filter(|it| **it == layout);
+        described.push((Add { stats, ..add }, same.unwrap_or_else(|| layout.into())));
+        columns.merge(&own);
     }
-    let urls = files
-        .iter()
-        .map(|file| ListingTableUrl::try_new(url_of(folder, file), None))
-        .collect::<Result<_>>()?;
-    let config = ListingTableConfig::new_with_multi_paths(urls)
-        .with_listing_options(ListingOptions::new(format).with_file_extension(""));
-    Ok(FileTable::Provider(Arc::new(ListingTable::try_new(config.with_schema(schema))?)))
+    Ok((columns, described))
 }
 
-/// The files under Weir's own scan, if one has Spark's old calendar, which DataFusion's does not know.
-async fn with_legacy_calendar(
-    zone: &str,
-    folder: &Location,
-    files: &[ObjectMeta],
-) -> Result<Option<Arc<Snapshot>>> {
-    let add_of = |file: &ObjectMeta| Add {
-        path: url_of(folder, file).into(),
-        size: file.size,
-        modification_time: file.last_modified.timestamp_millis(),
-        ..Add::default()
-    };
-    let adds: Vec<Add> = files.iter().map(add_of).collect();
-    let read = |add: Add| async move { read_footer(folder, &add).await };
-    let mut footers = stream::iter(adds.clone()).map(read).buffered(CONCURRENT_READS);
-    let (mut columns, mut is_legacy) = (Result::<_>::Ok(Vec::new()), false);
-    while let Some(footer) = footers.try_next().await? {
-        is_legacy |= footer.has_legacy_calendar();
-        columns = columns.and_then(|mut all| {
-            merge_columns(&mut all, footer.columns()?);
-            Ok(all)
-        });
+fn members_of(fields: &Fields) -> Result<Members> {
+    if let Some(twice) = fields.iter().duplicates_by(|it| it.name().to_lowercase()).next() {
+        return plan_err!("two columns are named {}", twice.name());
     }
-    if !is_legacy {
-        return Ok(None);
+    let mut members = Members::default();
+    for field in fields {
+        *members.entry(field.name()) = shape_of(field.data_type())?;
     }
-    let layout = Arc::new(Layout { columns: columns?, ..Layout::default() });
-    Ok(Some(Arc::new(Snapshot::unlogged(folder, &layout, zone, &adds)?)))
+    Ok(members)
+}
+
+/// Unsigned 64-bit integers are decimals, as in Spark. What Delta has no type for, such as a time of day, is text.
+fn shape_of(kind: &DataType) -> Result<Shape> {
+    Ok(match kind {
+        DataType::Null => Shape::Null,
+        DataType::Struct(fields) => Shape::Struct(members_of(fields)?),
+        DataType::List(element) => Shape::Array(shape_of(element.data_type())?.into()),
+        DataType::Map(entries, _)
+            if let DataType::Struct(pair) = entries.data_type()
+                && pair.len() == 2 =>
+        {
+            Shape::Map([shape_of(pair[0].data_type())?, shape_of(pair[1].data_type())?].into())
+        }
+        DataType::UInt64 => shape_of(&DataType::Decimal128(20, 0))?,
+        _ => Shape::Stored(Column::new("", kind).or_else(|_| Column::new("", &DataType::Utf8))?.kind),
+    })
 }

@@ -29,4 +29,5 @@ pub use planner::{PhysicalPlan, Planner};
 pub use state::Rewrites;
 pub use tables::{
     Candidates, DeltaTable, FileListing, SelectedFile, in_memory, is_streamed, known_rows, scan_cost_bytes,
+    with_lineage,
 };

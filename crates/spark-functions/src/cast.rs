@@ -85,6 +85,11 @@ fn run(call: &ScalarFunctionArgs, is_strict: bool, matching: FieldMatch) -> Resu
     })
 }
 
+/// `CAST`, in a session in `zone`.
+pub fn cast_values(values: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
+    Caster { zone, is_strict: true }.nested(values, to)
+}
+
 pub(crate) struct Caster {
     pub(crate) zone: Zone,
     pub(crate) is_strict: bool,

@@ -24,19 +24,23 @@ mod sealed;
 mod strings;
 mod typed;
 mod udf;
+mod value_writer;
 
 pub use aggregates::{
     aggregate_named, implicit_type, real_aggregate, sliding_aggregate, uncoerced_aggregate,
 };
 pub use arithmetic::{checked, checked_negation, divide, integer_divide, wide_decimal};
-pub use cast::{cast, differs_from_arrow, local_date, store};
+pub use cast::{cast, cast_values, differs_from_arrow, local_date, store};
 pub use check::ensure;
 pub use collections::types::{in_zone, is_ordered, widest};
 pub use floats::float_remainder;
 pub use intervals::casts::type_name;
+pub use json::{Json, write_json_name, write_json_string};
 pub use nan::with_canonical_nans;
+pub use patterns::Pattern;
 pub use registry::{
     aggregate_functions, expr_planners, higher_order_functions, named, uncoerced, window_functions,
 };
 pub use sealed::{scalar_functions, seal_lambdas};
 pub use typed::{fits, fitted, padded, padded_type};
+pub use value_writer::ValueWriter;

@@ -12,7 +12,7 @@ use weir_delta::text::zone_named;
 const LETTERS: [(&str, usize); 7] =
     [("aF", 1), ("dHhKkmsV", 2), ("D", 3), ("GMLQqEOz", 4), ("XxZ", 5), ("y", 6), ("S", 9)];
 
-pub(crate) struct Pattern(Vec<Piece>);
+pub struct Pattern(Vec<Piece>);
 
 enum Piece {
     Literal(char),
@@ -59,7 +59,7 @@ impl Pattern {
     }
 
     /// One without the letters that can only be written.
-    pub(crate) fn for_reading(text: &str) -> Result<Self> {
+    pub fn for_reading(text: &str) -> Result<Self> {
         let unquoted = text.split('\'').step_by(2).flat_map(str::chars);
         match unquoted.into_iter().find(|it| "EFqQ".contains(*it)) {
             Some(letter) => exec_err!("the pattern '{text}' cannot be read by, since it has {letter}"),
@@ -77,7 +77,7 @@ impl Pattern {
 
     /// The local time, and the zone that `text` names or else `zone`. Parts that the pattern lacks are those
     /// of the start of 1970.
-    pub(crate) fn parse(&self, text: &str, zone: Zone) -> Option<(NaiveDateTime, Zone)> {
+    pub fn parse(&self, text: &str, zone: Zone) -> Option<(NaiveDateTime, Zone)> {
         let mut found = (Parsed::new(), zone);
         read_pieces(&self.0, text, &mut found)?.is_empty().then_some(())?;
         let (mut parts, zone) = found;

@@ -2,7 +2,7 @@
 
 const FUNCTIONS: &str = "collate collation collations count_min_sketch counter_diff current_path current_time \
     from_avro from_protobuf from_xml histogram_numeric input_file_block_length input_file_block_start \
-    input_file_name java_method localtime make_time measure parse_json python_worker_logs reflect schema_of_avro \
+    java_method localtime make_time measure parse_json python_worker_logs reflect schema_of_avro \
     schema_of_xml session_window spark_partition_id sql_keywords time time_diff time_trunc timestamp_nanos to_avro \
     to_protobuf to_time to_xml try_parse_json try_reflect try_to_time unix_nanos window window_time";
 /// How the names begin of those for sketches, XML, geometry and `TIME`.

@@ -17,6 +17,7 @@ mod generators;
 mod grammar;
 mod lacking;
 mod lexer;
+mod lineage;
 mod names;
 mod nodes;
 mod parser;
@@ -43,7 +44,9 @@ pub use file_options::with_spark_defaults;
 pub use lexer::{DESCRIBE, is_complete, split_script};
 pub use names::{CATALOG, TableName, quoted, string_literal};
 pub use nodes::{NoKeys, Once};
-pub use parser::{Parsed, parse, parse_function, parse_stored_expression, parse_table_name};
+pub use parser::{
+    Parsed, parse, parse_column_types, parse_function, parse_stored_expression, parse_table_name,
+};
 pub use plans::{columns_of, has_own_expression, keeping_names};
 pub use portable::{check_portable_operands, check_portable_sql, has_exact_type};
 pub use relation::{BoundQuery, Relation};
@@ -53,7 +56,8 @@ pub use sealing::SealLambdas;
 pub use spellings::{DoubleQuotes, Spellings};
 pub use statement::{
     Alteration, Change, Clause, ColumnChange, CopyInto, CreateFunction, CreateTable, CreateView, Description,
-    Effect, FunctionBody, IfExists, Insert, Optimize, Position, Replace, Show, Statement, VariableChange,
+    Effect, Export, FunctionBody, IfExists, Insert, Optimize, Position, Replace, Show, Statement,
+    VariableChange,
 };
 pub use substitution::substitute;
 pub use syntax::table;

@@ -60,6 +60,11 @@ pub trait Resolver: Sync {
         scope: NameScope<'_>,
     ) -> Result<Relation>;
 
+    /// `relation` with the hidden column of each row's file as its last, if it has such a thing.
+    fn with_lineage(&self, _relation: &Relation) -> Option<Relation> {
+        None
+    }
+
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>>;
 
     fn current_schema(&self) -> &str;

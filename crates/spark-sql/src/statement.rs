@@ -64,6 +64,7 @@ pub enum Statement {
     },
     Optimize(Box<Optimize>),
     CopyInto(Box<CopyInto>),
+    Export(Box<Export>),
     Restore {
         table: TableName,
         travel: (String, Box<Expr>),
@@ -352,10 +353,26 @@ pub struct CopyInto {
     pub by_position: bool,
     /// What to make of each row of the files. Without any, the row is taken as it is.
     pub items: Vec<datafusion_sql::sqlparser::ast::SelectItem>,
+    /// The path after `FROM`.
+    pub folder: String,
     /// Paths or patterns.
     pub sources: Vec<String>,
     pub format: String,
     pub format_options: Vec<(String, String)>,
     pub force: bool,
     pub evolves: bool,
+    /// With `VALIDATE`, the number of rows to check instead of loading any.
+    pub validates: Option<u64>,
+}
+
+/// `COPY .. TO`, or `INSERT OVERWRITE DIRECTORY`.
+#[derive(Clone, Debug)]
+pub struct Export {
+    pub query: Box<Query>,
+    pub path: String,
+    /// Among them `format`, unless the path's ending gives it.
+    pub options: Vec<(String, String)>,
+    pub partition_by: Vec<String>,
+    /// Whether it is Spark's statement, which replaces whatever the folder holds.
+    pub is_directory: bool,
 }

@@ -1,10 +1,11 @@
-//! The scan of a Delta table.
+//! The scan of a Delta table, or of plain files.
 //!
 //! A plan holds no files. Each task asks the coordinator for its splits when it starts, and the
 //! coordinator answers with the files that are left after the scan's runtime filters.
 
 mod adapt;
 mod file;
+mod lineage;
 mod projection;
 mod pruning;
 mod row_filter;
@@ -32,6 +33,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_delta::Layout;
 use weir_filter::Comparison;
+use weir_formats::Reading;
 
 use self::task::ScanTask;
 pub use self::top_k::TopK;
@@ -51,6 +53,7 @@ pub struct Scan {
     pub location: String,
     pub layout: Arc<Layout>,
     pub zone: String,
+    pub reading: Arc<Reading>,
     /// The columns to return, as positions in [`Scan::schema`].
     pub columns: Vec<usize>,
     pub probes: Vec<Probe>,
@@ -149,7 +152,8 @@ impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let BoundScan { scan, expressions, .. } = &*self.plan;
         let columns = self.schema().fields().iter().map(|field| field.name()).join(", ");
-        write!(f, "ScanExec: scan {} of {}, columns=[{columns}]", scan.id, scan.table)?;
+        let verb = if let Reading::Survey(_) = *scan.reading { "survey" } else { "scan" };
+        write!(f, "ScanExec: {verb} {} of {}, columns=[{columns}]", scan.id, scan.table)?;
         if !self.plan.predicates().is_empty() {
             write!(f, ", where=[{}]", self.plan.predicates().iter().join(", "))?;
         }

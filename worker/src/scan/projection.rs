@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{Field, Int64Type, SchemaRef};
 use datafusion::common::Result;
-use weir_delta::LegacyCalendar;
+use weir_delta::{LegacyCalendar, Zone};
 use weir_error::ErrorClass;
 
 use super::adapt::{adapt_column, repeat};
+use super::lineage::Lineage;
 use super::task::ScanTask;
 
 pub(super) struct FileProjection {
@@ -17,6 +18,8 @@ pub(super) struct FileProjection {
     /// The file's columns to decode, ascending.
     pub(super) roots: Vec<usize>,
     pub(super) calendar: Option<LegacyCalendar>,
+    /// The path of a plain Parquet file, and the zone that its values are cast in.
+    pub(super) plain: Option<(String, Zone)>,
 }
 
 pub(super) enum ColumnSource {
@@ -26,6 +29,7 @@ pub(super) enum ColumnSource {
     },
     Constant(ArrayRef),
     Position,
+    Lineage(Lineage),
     /// A row id or a row commit version: the file's `materialized` value, or else `first + step * position`.
     Tracked {
         materialized: Box<ColumnSource>,
@@ -39,7 +43,7 @@ impl ColumnSource {
         match self {
             Self::Stored { root, .. } => Some(*root),
             Self::Tracked { materialized, .. } => materialized.root(),
-            Self::Constant(_) | Self::Position => None,
+            Self::Constant(_) | Self::Position | Self::Lineage(_) => None,
         }
     }
 }
@@ -48,7 +52,7 @@ impl FileProjection {
     pub(super) fn needs_positions(&self) -> bool {
         self.sources
             .iter()
-            .any(|source| matches!(source, ColumnSource::Position | ColumnSource::Tracked { .. }))
+            .any(|source| !matches!(source, ColumnSource::Stored { .. } | ColumnSource::Constant(_)))
     }
 
     pub(super) fn fill(
@@ -86,14 +90,18 @@ impl FileProjection {
                             &scan.layout.columns[*column].kind,
                             field.data_type(),
                             scan.layout.mapping,
+                            self.plain.as_ref().map(|it| it.1),
                         )
                     })
-                    .map_err(|error| {
-                        ErrorClass::Damaged
-                            .wrap(format!("column {} of table {}", field.name(), scan.table), error)
+                    .map_err(|error| match &self.plain {
+                        Some((path, _)) => ErrorClass::Invalid
+                            .wrap(format!("{path}: the field {}", scan.layout.columns[*column].name), error),
+                        None => ErrorClass::Damaged
+                            .wrap(format!("column {} of table {}", field.name(), scan.table), error),
                     })
             }
             ColumnSource::Constant(value) => repeat(value, decoded.num_rows()),
+            ColumnSource::Lineage(lineage) => lineage.values(field.data_type(), positions),
             ColumnSource::Position => Ok(Arc::new(positions.clone())),
             ColumnSource::Tracked { materialized, first, step } => {
                 let materialized = self.column(task, materialized, field, decoded, positions)?;

@@ -12,7 +12,7 @@ use parquet::basic::Type as Physical;
 use roaring::RoaringTreemap;
 use weir_delta::{Bounds, Column, ColumnPath, Layout, LegacyCalendar, PruningPredicate, ZoneMaps};
 
-use super::adapt::{adapt_values, locate};
+use super::adapt::{adapt_values, is_stored_as, locate};
 
 /// Positions of rows in a file, as ascending disjoint runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +86,8 @@ pub(super) struct RowGroups<'a> {
     footer: &'a ArrowReaderMetadata,
     layout: &'a Layout,
     calendar: Option<&'a LegacyCalendar>,
+    /// Whether the file's types may be any that cast to the table's.
+    is_plain: bool,
 }
 
 /// The pages of one column in one row group.
@@ -96,9 +98,10 @@ impl<'a> RowGroups<'a> {
         footer: &'a ArrowReaderMetadata,
         layout: &'a Layout,
         calendar: Option<&'a LegacyCalendar>,
+        is_plain: bool,
     ) -> Self {
         let counts = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64);
-        Self { spans: spans(0, counts), footer, layout, calendar }
+        Self { spans: spans(0, counts), footer, layout, calendar, is_plain }
     }
 
     /// The rows of the groups and pages that pass `pruning`, and the number of groups that do not.
@@ -140,7 +143,8 @@ impl<'a> RowGroups<'a> {
     /// can be trusted.
     fn leaf(&self, path: &ColumnPath) -> Option<(usize, FieldRef, &'a Column)> {
         let steps = self.layout.walk(path)?;
-        (!self.layout.partitions.contains(&path.column) && steps[0].tracked().is_none()).then_some(())?;
+        let is_hidden = steps[0].tracked().is_some() || steps[0].is_lineage();
+        (!self.layout.partitions.contains(&path.column) && !is_hidden).then_some(())?;
         let mut field = FieldRef::new(Field::new_struct("", self.footer.schema().fields().clone(), false));
         let mut names = Vec::new();
         for step in &steps {
@@ -158,6 +162,7 @@ impl<'a> RowGroups<'a> {
                 .is_some_and(|it| it.is_min_max_deprecated() && it.min_bytes_opt().is_some())
         };
         let is_trusted = match column.physical_type() {
+            _ if self.is_plain && !is_stored_as(field.data_type(), &steps.last()?.kind) => false,
             Physical::INT96 => false,
             Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY => {
                 !self.footer.metadata().row_groups().iter().any(is_old)

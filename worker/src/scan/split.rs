@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, UInt64Array, new_null_array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringViewArray, UInt64Array, new_null_array};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Fields, Schema};
+use arrow::datatypes::{Field, Fields, Schema};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
@@ -20,10 +20,12 @@ use weir_delta::{
 };
 use weir_error::{Error, ErrorClass};
 use weir_filter::Filter;
+use weir_formats::{Reading, TextFile, TextFormat, read_text, survey_piece};
 use weir_proto::{Split, split};
 
 use super::adapt::{adapt_values, locate};
 use super::file::DataFile;
+use super::lineage::Lineage;
 use super::projection::{ColumnSource, FileProjection, with_rows};
 use super::pruning::{RowGroups, RowRanges, slice_of};
 use super::row_filter::RowFilter;
@@ -71,27 +73,29 @@ impl<'a> SplitReader<'a> {
         let filtered = columns_of(plan.predicates().iter().chain(self.probes.iter().map(|(key, _)| key)));
         let returned = &columns_of(plan.top().map(|(_, key)| key)) | &scan.columns.iter().copied().collect();
         let all = &filtered | &returned;
-        let is_stored =
-            |column: &usize| *column < scan.layout.columns.len() && !scan.layout.partitions.contains(column);
         let wanted = self.wanted_rows().await?;
         // If no stored column is needed, slice 0 makes up all the file's rows and the other slices none.
         // Rows would be lost or doubled if two slices decided this differently, so filters that have not
         // arrived count too.
-        let needs_file = columns_of(&plan.expressions).iter().chain(&scan.columns).any(is_stored);
+        let needs_file =
+            columns_of(&plan.expressions).iter().chain(&scan.columns).any(|at| self.is_stored(*at));
         if let Some(count) = add.rows().filter(|_| !needs_file) {
             let rows = wanted.and(&RowRanges::new((split.slice == 0).then_some(0..count)));
             let projection = self.projection(&all, &Fields::empty(), None)?;
             return self.finish(columnless_batches(rows.count(), task.batch_rows), projection, rows, true);
         }
 
+        task.link.count(scan.id, |counts| counts.files.push(split.file));
+        if let Reading::Text(format) | Reading::Survey(format) = &*scan.reading {
+            return self.open_text(format, &all).await;
+        }
         let context = format!("cannot read {} of table {}", add.path, scan.table);
         let unreadable = move |error: DataFusionError| ErrorClass::Damaged.wrap(&context, error);
-        task.link.count(scan.id, |counts| counts.files.push(split.file));
         let opened =
             DataFile::open(&task.location, add, split.rows.as_ref(), task.link.clone(), scan.id).await;
         let (file, footer) = opened.map_err(&unreadable)?;
         let calendar = LegacyCalendar::of(footer.metadata());
-        let groups = RowGroups::new(&footer, &scan.layout, calendar.as_ref());
+        let groups = RowGroups::new(&footer, &scan.layout, calendar.as_ref(), self.is_plain_parquet());
         let (passed, skipped) = groups.prune(&pruning);
         let rows = passed.and(&slice_of(&groups.spans, split.slice, split.slices)).and(&wanted);
         task.link.count(scan.id, |counts| {
@@ -142,6 +146,42 @@ impl<'a> SplitReader<'a> {
         )
     }
 
+    async fn open_text(&self, format: &TextFormat, columns: &BTreeSet<usize>) -> Result<Batches> {
+        let (plan, scan) = (&self.task.plan, &self.task.plan.scan);
+        let (link, id) = (self.task.link.clone(), scan.id);
+        let file = TextFile::new(&self.task.location, self.add, move |bytes| {
+            link.count(id, |counts| counts.bytes += bytes)
+        })?;
+        let field = |at: usize| {
+            Field::new(&scan.layout.columns[at].name, plan.schema.field(at).data_type().clone(), true)
+        };
+        let stored: Fields =
+            (0..scan.layout.columns.len()).filter(|at| self.is_stored(*at)).map(field).collect();
+        let projection = self.projection(columns, &stored, None)?;
+        let batches = if let Reading::Survey(_) = *scan.reading {
+            let findings: ArrayRef =
+                Arc::new(StringViewArray::from(vec![survey_piece(&file, format).await?]));
+            stream::iter([with_rows(Schema::new(stored).into(), vec![findings], 1)]).boxed()
+        } else {
+            let (link, slice) = (self.task.link.clone(), (self.split.slice, self.split.slices));
+            read_text(file, format.clone(), slice, stored, projection.roots.clone())
+                .inspect_ok(move |batch| {
+                    link.count(id, |counts| counts.rows_decoded += batch.num_rows() as u64)
+                })
+                .boxed()
+        };
+        self.finish(batches, projection, RowRanges::new(Some(0..u64::MAX)), true)
+    }
+
+    fn is_stored(&self, column: usize) -> bool {
+        let layout = &self.task.plan.scan.layout;
+        layout.columns.get(column).is_some_and(|it| !it.is_lineage()) && !layout.partitions.contains(&column)
+    }
+
+    fn is_plain_parquet(&self) -> bool {
+        matches!(*self.task.plan.scan.reading, Reading::Parquet)
+    }
+
     fn pruning(&self) -> PruningPredicate {
         let ScanTask { plan, static_pruning, best, .. } = &**self.task;
         let mut conjuncts = vec![static_pruning.clone()];
@@ -180,6 +220,9 @@ impl<'a> SplitReader<'a> {
             let field = schema.field(at);
             Ok(match (scan.layout.columns.get(at), partitions.get(&at)) {
                 (_, Some(value)) => ColumnSource::Constant(adapt_values(value, field.data_type())?),
+                (Some(column), _) if column.is_lineage() => {
+                    ColumnSource::Lineage(Lineage::of(&self.task.location, self.add)?)
+                }
                 (Some(column), _) => {
                     let materialized = match locate(stored, column, scan.layout.mapping)? {
                         Some(root) => ColumnSource::Stored { root, column: at },
@@ -207,7 +250,9 @@ impl<'a> SplitReader<'a> {
         let sources: Vec<ColumnSource> = columns.iter().map(source).collect::<Result<_>>()?;
         let roots = sources.iter().filter_map(ColumnSource::root).sorted().dedup().collect();
         let schema = Arc::new(schema.project(&columns.iter().copied().collect_vec())?);
-        Ok(FileProjection { roots, sources, schema, calendar: calendar.cloned() })
+        let plain =
+            self.is_plain_parquet().then(|| scan.zone.parse().map(|zone| (self.add.path.clone(), zone)));
+        Ok(FileProjection { roots, sources, schema, calendar: calendar.cloned(), plain: plain.transpose()? })
     }
 
     /// Turns the decoded `rows` into the scan's output.

@@ -1,4 +1,4 @@
-//! One Parquet file, from its first row to its `add` action.
+//! One file, from its first row to its `add` action.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use object_store::path::Path;
 use parquet::file::properties::{DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties};
 use rand::distr::{Alphanumeric, SampleString};
 use weir_delta::{Add, Location, calendar_keys, file_statistics};
+use weir_formats::TextWriter;
 
 use super::Write;
 use super::encoder::Encoder;
@@ -29,9 +30,14 @@ pub(super) struct OpenFile<'a> {
     key: Path,
     add: Add,
     schema: SchemaRef,
-    encoder: Encoder,
+    body: Body,
     leaves: usize,
     rows: u64,
+}
+
+enum Body {
+    Parquet(Box<Encoder>),
+    Text(Box<TextWriter>),
 }
 
 impl<'a> OpenFile<'a> {
@@ -65,12 +71,18 @@ impl<'a> OpenFile<'a> {
             .set_data_page_size_limit(page_bytes)
             .set_dictionary_page_size_limit(page_bytes);
         let upload = BufWriter::new(store, key.clone()).with_max_concurrency(UPLOADS_AT_ONCE);
+        let body = match &write.text {
+            Some(text) => Body::Text(
+                TextWriter::new(text, schema.fields().iter().map(|it| it.name().as_str()), upload)?.into(),
+            ),
+            None => Body::Parquet(Encoder::new(upload, schema.clone(), properties.build())?.into()),
+        };
         Ok(Self {
             write,
             table: table.clone(),
             key,
             add: Add { path, partition_values, data_change: true, ..Add::default() },
-            encoder: Encoder::new(upload, schema.clone(), properties.build())?,
+            body,
             schema,
             leaves,
             rows: 0,
@@ -82,11 +94,18 @@ impl<'a> OpenFile<'a> {
         let columns =
             columns.map(|(at, field)| relabel(batch.column(at).to_data(), field.data_type()).map(make_array));
         self.rows += batch.num_rows() as u64;
-        self.encoder.write(&columns.collect::<Result<Vec<_>>>()?)
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        match &mut self.body {
+            Body::Parquet(encoder) => encoder.write(&columns),
+            Body::Text(writer) => writer.write(RecordBatch::try_new(self.schema.clone(), columns)?),
+        }
     }
 
     pub(super) async fn end_row_group(&mut self) -> Result<()> {
-        self.encoder.end_row_group().await
+        match &mut self.body {
+            Body::Parquet(encoder) => encoder.end_row_group().await,
+            Body::Text(writer) => writer.send().await,
+        }
     }
 
     pub(super) fn rows(&self) -> u64 {
@@ -95,24 +114,44 @@ impl<'a> OpenFile<'a> {
 
     /// The rows of the open row group, and the memory that they take.
     pub(super) fn buffered(&self) -> (usize, usize) {
-        (self.encoder.open_rows(), self.encoder.memory_bytes())
+        match &self.body {
+            Body::Parquet(encoder) => (encoder.open_rows(), encoder.memory_bytes()),
+            // A string grows by doubling.
+            Body::Text(writer) => (0, 2 * writer.bytes().1),
+        }
     }
 
     /// The size that the file would have if closed now: at most, and closely when no row group is open.
     pub(super) fn max_bytes(&self) -> usize {
-        let groups = self.encoder.row_groups() + usize::from(self.encoder.open_rows() > 0);
+        let encoder = match &self.body {
+            Body::Parquet(encoder) => encoder,
+            Body::Text(writer) => return writer.bytes().0 + writer.bytes().1,
+        };
+        let groups = encoder.row_groups() + usize::from(encoder.open_rows() > 0);
         let pages = self.rows as usize / DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT;
         let footer = self.leaves * (COLUMN_BYTES + groups * CHUNK_BYTES + pages * PAGE_BYTES);
-        self.encoder.bytes_written() + self.encoder.open_bytes() + self.encoder.bound_bytes() + footer
+        encoder.bytes_written() + encoder.open_bytes() + encoder.bound_bytes() + footer
     }
 
     pub(super) async fn close(mut self) -> Result<Add> {
-        let footer = self.encoder.finish().await?;
+        let (stats, size) = match &mut self.body {
+            Body::Parquet(encoder) => {
+                let footer = encoder.finish().await?;
+                (
+                    file_statistics(&footer, &self.write.layout, &self.write.properties, |_| false)?,
+                    encoder.bytes_written(),
+                )
+            }
+            Body::Text(writer) => {
+                writer.finish().await?;
+                (format!("{{\"numRecords\":{}}}", self.rows), writer.bytes().0)
+            }
+        };
         self.table.storage().sync(self.table.root(), &self.key).await?;
         Ok(Add {
-            size: self.encoder.bytes_written() as u64,
+            size: size as u64,
             modification_time: chrono::Utc::now().timestamp_millis(),
-            stats: Some(file_statistics(&footer, &self.write.layout, &self.write.properties, |_| false)?),
+            stats: Some(stats),
             ..self.add
         })
     }

@@ -1,4 +1,4 @@
-//! Writes rows into Parquet files of a target size, and reports them. It commits nothing.
+//! Writes rows into files of a target size, and reports them. It commits nothing.
 
 mod bin;
 mod curve;
@@ -18,10 +18,12 @@ use datafusion::common::cast::as_string_array;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
-use weir_delta::{Add, Layout, Properties};
+use weir_delta::{Add, Layout, Location, Properties};
+use weir_formats::TextOutput;
 
 pub use self::bin::Bin;
 pub use self::curve::Curve;
+use self::file::OpenFile;
 use self::group::RowGrouper;
 use self::roll::RollingWriter;
 use crate::CoordinatorLink;
@@ -37,6 +39,8 @@ pub struct Write {
     pub layout: Arc<Layout>,
     /// The table's, for its statistics, its compression and its folders.
     pub properties: Properties,
+    /// The format of an export, unless that is Parquet.
+    pub text: Option<TextOutput>,
     pub target_bytes: u64,
     pub grouping: Grouping,
     /// The rows that each bin will have, where that is known.
@@ -84,6 +88,12 @@ impl WriteOutput {
 }
 
 impl Write {
+    /// A file that has only the columns, none of which partitions the rows.
+    pub async fn empty_file(&self) -> Result<Add> {
+        let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
+        OpenFile::create(self, &Location::parse(&self.location)?, &nothing)?.close().await
+    }
+
     pub(crate) fn run(&self, run: StepInput) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (link, task_id) = CoordinatorLink::of(&run.context, 0)?;
         let end = WriteOutput::End {

@@ -53,13 +53,18 @@ fn as_in_spark(field: &FieldRef, name: &str) -> Result<FieldRef> {
 }
 
 impl Footer {
+    /// The columns as the scan decodes them.
+    pub fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
     /// The columns of a table whose every reader can read this file.
     pub fn columns(&self) -> Result<Vec<Column>> {
         self.fields.iter().map(|it| Column::new(it.name(), as_in_spark(it, it.name())?.data_type())).collect()
     }
 
     /// Whether the file has dates or timestamps in Spark's old calendar.
-    pub fn has_legacy_calendar(&self) -> bool {
+    fn has_legacy_calendar(&self) -> bool {
         let calendar = LegacyCalendar::of(&self.metadata);
         calendar.is_some_and(|it| self.fields.iter().any(|field| it.touches(field.data_type())))
     }

@@ -79,6 +79,27 @@ impl Location {
         Self::from_url(url)
     }
 
+    /// The folder that holds this one, unless this is the top of its store.
+    pub fn parent(&self) -> Option<Self> {
+        Self::from_url(self.url.join("..").ok().filter(|it| *it != self.url)?).ok()
+    }
+
+    /// This folder, once symbolic links are followed.
+    pub fn resolved(&self) -> Result<Self> {
+        self.local_path().map_or(Ok(self.clone()), |path| Self::parse(&real(&path).to_string_lossy()))
+    }
+
+    /// Removes the folders within this one that held `deleted` and are now empty. Only a disk has such folders.
+    pub fn remove_empty_folders_of(&self, deleted: &[Path]) {
+        let Some(root) = self.local_path() else { return };
+        for file in deleted {
+            let path = std::path::Path::new("/").join(file.as_ref());
+            let mut folders = path.ancestors().skip(1).take_while(|it| it.starts_with(&root) && *it != root);
+            // It stops at the first that is not empty.
+            folders.all(|folder| std::fs::remove_dir(folder).is_ok());
+        }
+    }
+
     /// Where a path from the log leads: it is URL-encoded, and absolute or relative to this folder.
     pub fn resolve(&self, logged: &str) -> Result<Url> {
         // A writer that escapes nothing leaves these in a folder's name, where a URL would end its path.

@@ -3,6 +3,7 @@
 mod generated;
 mod leaves;
 mod lengths;
+mod lineage;
 mod merge;
 mod tracked;
 mod validate;
@@ -18,6 +19,7 @@ use serde_json::{Map, Value};
 pub use self::generated::{GENERATION, Identity};
 pub(crate) use self::leaves::map_leaves;
 pub use self::lengths::{Length, MAX_CHAR_LENGTH};
+pub use self::lineage::LINEAGE;
 pub use self::merge::merge_columns;
 pub(crate) use self::tracked::TRACKED_MARK;
 pub use self::tracked::Tracked;
@@ -76,7 +78,12 @@ impl Column {
     /// A nullable column that can store values of an Arrow type.
     pub fn new(name: &str, kind: &DataType) -> Result<Self> {
         let kind = Type::from_arrow(kind).map_err(|error| error.context(format!("column {name}")))?;
-        Ok(Self { name: name.into(), kind, nullable: true, metadata: Map::new() })
+        Ok(Self::of(name, kind))
+    }
+
+    /// A nullable column.
+    pub fn of(name: &str, kind: Type) -> Self {
+        Self { name: name.into(), kind, nullable: true, metadata: Map::new() }
     }
 
     pub fn is_named(&self, name: &str) -> bool {
@@ -113,6 +120,12 @@ impl Column {
                 .with_metadata([(parquet::arrow::PARQUET_FIELD_ID_META_KEY.into(), id.to_string())].into()),
             _ => field,
         })
+    }
+}
+
+impl From<Nested> for Type {
+    fn from(nested: Nested) -> Self {
+        Self::Nested(Box::new(nested))
     }
 }
 
@@ -282,7 +295,7 @@ impl Type {
 
     fn from_arrow(kind: &DataType) -> Result<Self> {
         use DataType::*;
-        let nested = |nested| Ok(Self::Nested(Box::new(nested)));
+        let nested = |nested: Nested| Ok(nested.into());
         let name = match kind {
             Boolean => "boolean",
             Int8 => "byte",

@@ -1,4 +1,4 @@
-//! A Delta table as DataFusion's planner sees it.
+//! A Delta table, or plain files, as DataFusion's planner sees it.
 
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
-use weir_delta::{Layout, MonotonicExpr, PruningPredicate, Snapshot};
+use weir_delta::{Column, LINEAGE, Layout, MonotonicExpr, PruningPredicate, Snapshot};
+use weir_formats::{FileTable, Reading};
 use weir_spark_sql::Relation;
 use weir_worker::{Probe, Scan, ScanExec, TopK};
 
@@ -31,6 +32,7 @@ pub struct DeltaTable {
     name: String,
     pub(crate) snapshot: Arc<Snapshot>,
     zone: String,
+    reading: Arc<Reading>,
     /// The columns that queries see: the table's own, or all those of [`Scan::schema`].
     schema: SchemaRef,
     full_schema: SchemaRef,
@@ -47,6 +49,7 @@ impl DeltaTable {
             name: name.into(),
             snapshot: snapshot.in_zone(zone),
             zone: zone.into(),
+            reading: Arc::default(),
             schema: snapshot.layout.schema(zone)?,
             full_schema: Scan::schema(&snapshot.layout, zone)?,
             selected_files: None,
@@ -55,6 +58,23 @@ impl DeltaTable {
             top: None,
             no_filter: None,
         })
+    }
+
+    pub fn of_files(FileTable { snapshot, reading }: FileTable, zone: &str) -> Result<Self> {
+        Ok(Self { reading: reading.into(), ..Self::new(&snapshot.location.to_string(), &snapshot, zone)? })
+    }
+
+    /// With the column [`LINEAGE`] as its last, unless it shows more than the table's own.
+    pub(super) fn with_lineage(mut self) -> Option<Self> {
+        let mut layout = Layout::clone(self.layout());
+        if layout.columns.last().is_some_and(Column::is_lineage) {
+            return Some(self);
+        }
+        (self.schema != self.full_schema && layout.find(LINEAGE).is_err()).then_some(())?;
+        layout.columns.push(Column::lineage(!matches!(*self.reading, Reading::Text(_))));
+        (self.schema, self.full_schema) =
+            (layout.schema(&self.zone).ok()?, Scan::schema(&layout, &self.zone).ok()?);
+        Some(Self { snapshot: Arc::new(self.snapshot.with_layout(&layout.into())), ..self })
     }
 
     /// Shows each row's file, position and bin as columns.
@@ -213,6 +233,7 @@ impl TableProvider for DeltaTable {
             location: self.snapshot.location.url().to_string(),
             layout: self.snapshot.layout.clone(),
             zone: self.zone.clone(),
+            reading: self.reading.clone(),
             columns: projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect()),
             probes: self.probes.iter().map(|(probe, _)| *probe).collect(),
             top: self.top.as_ref().map(|(top, _)| *top),

@@ -2,6 +2,7 @@
 
 mod candidates;
 mod delta;
+mod lineage;
 mod listing;
 mod memory;
 mod top_k;
@@ -9,6 +10,7 @@ mod top_k;
 pub use self::candidates::{Candidates, SelectedFile};
 pub use self::delta::DeltaTable;
 pub(crate) use self::delta::MinScanPartitions;
+pub use self::lineage::with_lineage;
 pub(crate) use self::listing::Scans;
 pub use self::listing::{FileListing, scan_cost_bytes};
 pub use self::memory::{in_memory, is_streamed, known_rows};

@@ -13,7 +13,9 @@ use arrow::datatypes::{DataType, Field};
 use datafusion_common::exec_err;
 use datafusion_expr::ScalarUDF;
 
-use self::tree::{Json, Syntax};
+use self::tree::Syntax;
+pub use self::tree::{Json, write_name as write_json_name, write_string as write_json_string};
+pub(crate) use self::write::json_texts;
 use crate::collections::types::{is_text, list_of};
 use crate::records::{parse_schema, reader_udf, writer_udf};
 use crate::rows::ArgType::Text;

@@ -51,7 +51,7 @@ impl Syntax {
     }
 }
 
-pub(super) enum Json<'a> {
+pub enum Json<'a> {
     Null,
     Boolean(bool),
     Integer(&'a str),
@@ -77,7 +77,18 @@ impl<'a> Json<'a> {
         Parser { rest: text, syntax }.value(0)
     }
 
-    pub(super) fn is_null(&self) -> bool {
+    /// The value at the start of `text`, and how far the parser has read, whether it found one or not.
+    pub fn parse_start(text: &'a str) -> (Option<Self>, usize) {
+        let mut parser = Parser { rest: text, syntax: Syntax::USUAL };
+        (parser.value(0), text.len() - parser.rest.len())
+    }
+
+    /// As JSON again, with every digit of its numbers.
+    pub fn as_given(&self) -> String {
+        self.compact(Spelling::AsGiven)
+    }
+
+    pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
 
@@ -148,13 +159,14 @@ pub(super) fn separate(out: &mut String) {
     }
 }
 
-pub(super) fn write_name(name: &str, out: &mut String) {
+/// With the comma before it, if it needs one, and the colon after it.
+pub fn write_name(name: &str, out: &mut String) {
     separate(out);
     write_string(name, out);
     out.push(':');
 }
 
-pub(super) fn write_string(text: &str, out: &mut String) {
+pub fn write_string(text: &str, out: &mut String) {
     out.push('"');
     for next in text.chars() {
         match next {

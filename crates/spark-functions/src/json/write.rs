@@ -18,8 +18,12 @@ pub(super) fn to_json(values: &ArrayRef, mut options: Options) -> Result<StringV
     let formats = Formats::take_from(&mut options)?;
     let skips_nulls = options.flag("ignoreNullFields", true)?;
     options.finish()?;
+    json_texts(values, &formats, skips_nulls)
+}
+
+pub(crate) fn json_texts(values: &ArrayRef, formats: &Formats, skips_nulls: bool) -> Result<StringViewArray> {
     let (encoder, mut texts, mut text) =
-        (Encoder::new(values, &formats)?, StringViewBuilder::new(), String::new());
+        (Encoder::new(values, formats)?, StringViewBuilder::new(), String::new());
     for row in 0..values.len() {
         text.clear();
         encoder.write(row, skips_nulls, &mut text);

@@ -26,6 +26,10 @@ impl Options {
         rest.len() <= 1 && rest.iter().all(is_map)
     }
 
+    pub(crate) fn of_pairs(pairs: &[(String, String)], zone: Zone) -> Self {
+        Self { given: pairs.iter().map(|pair| (pair.0.to_lowercase(), pair.clone())).collect(), zone }
+    }
+
     pub(super) fn of(call: &ScalarFunctionArgs, argument: usize) -> Result<Self> {
         let mut options = Self { given: BTreeMap::new(), zone: zone_of(call)? };
         let maps = match call.args.get(argument) {

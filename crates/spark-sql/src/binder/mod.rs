@@ -100,6 +100,13 @@ impl<'a> Binder<'a> {
                 self.relations.insert(reference, relation);
             }
         }
+        if crate::lineage::is_asked_for(&query) {
+            for (_, relation) in self.relations.iter_mut().filter(|it| !tables.renamed.contains(it.0)) {
+                if let Some(extended) = self.resolver.with_lineage(relation) {
+                    *relation = extended;
+                }
+            }
+        }
         let selects = Arc::new(Selects::new(self.spellings, &self.relations));
         self.relation_planners = vec![selects.clone()];
         select::mark(&mut query);

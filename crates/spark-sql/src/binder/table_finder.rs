@@ -19,6 +19,8 @@ pub(super) struct TableFinder<'a> {
     /// One for each enclosing query.
     scopes: Vec<With>,
     pub(super) found: Vec<(TableReference, TableName, Option<Vec<ast::FunctionArg>>)>,
+    /// Those whose alias names their columns.
+    pub(super) renamed: Vec<TableReference>,
 }
 
 struct With {
@@ -38,7 +40,7 @@ struct Cte {
 
 impl<'a> TableFinder<'a> {
     pub(super) fn new(spellings: &'a Spellings) -> Self {
-        Self { spellings, scopes: Vec::new(), found: Vec::new() }
+        Self { spellings, scopes: Vec::new(), found: Vec::new(), renamed: Vec::new() }
     }
 
     fn cte(&mut self, name: &str) -> Option<&mut Cte> {
@@ -111,7 +113,7 @@ impl VisitorMut for TableFinder<'_> {
             return ControlFlow::Continue(());
         }
         if let [ast::ObjectNamePart::Identifier(format), ast::ObjectNamePart::Identifier(path)] = &name.0[..]
-            && ["parquet", "csv", "json"].contains(&&*format.value)
+            && ["parquet", "csv", "json", "text"].contains(&&*format.value)
             && path.value.contains('/')
         {
             let text = |text: String| {
@@ -146,6 +148,7 @@ impl VisitorMut for TableFinder<'_> {
             [schema, table] => TableReference::partial(schema, table),
             _ => TableReference::bare(parts.concat()),
         };
+        self.renamed.extend(alias.as_ref().filter(|it| !it.columns.is_empty()).map(|_| reference.clone()));
         self.found.push((reference, table, args.take().map(|it| it.args)));
         ControlFlow::Continue(())
     }

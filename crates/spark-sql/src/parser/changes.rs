@@ -38,6 +38,11 @@ impl StatementParser<'_> {
                     .extend(insert.query.with.take().into_iter().flat_map(|inner| inner.cte_tables));
                 insert.query.with = Some(with);
             }
+            Statement::Export(export) => {
+                with.cte_tables
+                    .extend(export.query.with.take().into_iter().flat_map(|inner| inner.cte_tables));
+                export.query.with = Some(with);
+            }
             _ => {}
         }
         Ok(statement)

@@ -26,13 +26,14 @@ impl StatementParser<'_> {
         match kind {
             Some("view") => {
                 let name = self.table_name()?;
-                let columns = self.optional_list(|parser| {
-                    parser.name().and_then(|name| parser.after("comment", Self::value).map(|_| name))
-                })?;
+                let (columns, schema) = self.view_columns()?;
                 self.after("comment", Self::value)?;
                 let sql = match self.one_of(&["as", "using"]) {
+                    Some("as") if schema.is_some() => {
+                        return plan_err!("only a view USING a format has types for its columns");
+                    }
                     Some("as") => self.text_of(|parser| Ok(parser.inner.parse_query()?))?,
-                    Some(_) => self.file_query()?,
+                    Some(_) => self.file_query(schema)?,
                     None => return self.expected("AS"),
                 };
                 Ok(Statement::CreateView(CreateView { name, if_exists, is_temporary, columns, sql }))

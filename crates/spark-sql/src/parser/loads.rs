@@ -1,8 +1,9 @@
 //! `COPY INTO`, and views over files.
 
-use datafusion_common::{Result, plan_err};
+use datafusion_common::{Result, not_impl_err, plan_err};
 use datafusion_sql::sqlparser::tokenizer::Token;
 use itertools::Itertools;
+use weir_delta::Type;
 
 use super::StatementParser;
 use crate::names::{quoted, string_literal};
@@ -10,17 +11,16 @@ use crate::statement::{CopyInto, Statement};
 
 impl StatementParser<'_> {
     pub(super) fn copy_into(&mut self) -> Result<Statement> {
-        self.expect_words("into")?;
         let (table, by_position, columns) =
             (self.table_name()?, self.consume_words("by position"), self.optional_list(Self::name)?);
         self.expect_words("from")?;
         let (items, folder) = match self.peek_string() {
-            true => (Vec::new(), self.value()?),
+            true => (Vec::new(), self.source()?),
             false => self.bracketed(|parser| {
                 parser.expect_words("select")?;
                 let items = parser.inner.parse_projection()?;
                 parser.expect_words("from")?;
-                Ok((items, parser.value()?))
+                Ok((items, parser.source()?))
             })?,
         };
         let (sources, format, format_options) = (vec![folder.clone()], String::new(), Vec::new());
@@ -29,19 +29,29 @@ impl StatementParser<'_> {
             columns,
             by_position,
             items,
+            folder: folder.clone(),
             sources,
             format,
             format_options,
             force: false,
             evolves: false,
+            validates: None,
         };
         let within = |name: String| format!("{}/{name}", folder.trim_end_matches('/'));
         while let Some(clause) =
-            self.one_of(&["fileformat", "files", "pattern", "format_options", "copy_options"])
+            self.one_of(&["fileformat", "validate", "files", "pattern", "format_options", "copy_options"])
         {
             self.consume(Token::Eq);
             match clause {
                 "fileformat" => copy.format = self.name()?.to_lowercase(),
+                "validate" if matches!(self.inner.peek_token_ref().token, Token::Number(..)) => {
+                    copy.validates = Some(self.inner.parse_literal_uint()?);
+                    self.expect_words("rows")?;
+                }
+                "validate" => {
+                    self.consume_words("all");
+                    copy.validates = Some(u64::MAX);
+                }
                 "files" => copy.sources = self.list(Self::value)?.into_iter().map(within).collect(),
                 "pattern" => copy.sources = vec![within(self.value()?)],
                 "format_options" => copy.format_options = self.list(Self::property)?,
@@ -67,8 +77,49 @@ impl StatementParser<'_> {
         }
     }
 
+    fn source(&mut self) -> Result<String> {
+        let path = self.value()?;
+        if self.peek_words("with") {
+            return not_impl_err!("credentials or keys within a statement; give them in the environment");
+        }
+        Ok(path)
+    }
+
+    pub(super) fn column_types(&mut self) -> Result<Vec<(Vec<String>, Type)>> {
+        if self.peek_words("struct") && self.inner.peek_nth_token_ref(1).token == Token::Lt {
+            return Ok(self
+                .column_type(0)?
+                .fields()
+                .iter()
+                .map(|it| (vec![it.name.clone()], it.kind.clone()))
+                .collect());
+        }
+        self.separated(|parser| {
+            let mut path = Vec::new();
+            while parser.inner.peek_nth_token_ref(1).token == Token::Period {
+                path.push(parser.name()?);
+                parser.inner.advance_token();
+            }
+            let column = parser.column(0)?;
+            Ok(([path, vec![column.name]].concat(), column.kind.without_lengths()))
+        })
+    }
+
+    /// The columns of a view, and their text if they have types.
+    pub(super) fn view_columns(&mut self) -> Result<(Vec<String>, Option<String>)> {
+        let is_word =
+            |at| matches!(&self.inner.peek_nth_token_ref(at).token, Token::Word(it) if it.value != "comment");
+        if self.inner.peek_token_ref().token == Token::LParen && is_word(2) {
+            return Ok((Vec::new(), Some(self.bracketed(|parser| parser.text_of(Self::column_types))?)));
+        }
+        let name = |parser: &mut Self| {
+            parser.name().and_then(|name| parser.after("comment", Self::value).map(|_| name))
+        };
+        Ok((self.optional_list(name)?, None))
+    }
+
     /// The query that `USING format OPTIONS (..)` stands for.
-    pub(super) fn file_query(&mut self) -> Result<String> {
+    pub(super) fn file_query(&mut self, schema: Option<String>) -> Result<String> {
         let format = self.name()?.to_lowercase();
         self.expect_words("options")?;
         let mut options = self.list(Self::property)?;
@@ -76,6 +127,7 @@ impl StatementParser<'_> {
         else {
             return plan_err!("OPTIONS needs a path");
         };
+        options.extend(schema.map(|text| ("schema".into(), text)));
         let options = crate::file_options::with_spark_defaults(&format, &options);
         let options = options
             .iter()

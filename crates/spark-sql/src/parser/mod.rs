@@ -3,6 +3,7 @@
 mod alterations;
 mod changes;
 mod definitions;
+mod exports;
 mod functions;
 mod loads;
 mod maintenance;
@@ -88,6 +89,11 @@ pub fn parse_function(sql: &str, quotes: DoubleQuotes) -> Result<Parsed<Function
     parse_with(sql, quotes, |parser| parser.function_definition())
 }
 
+/// Parses a list such as `a INT, b.c STRING`, or the same within `STRUCT<..>`.
+pub fn parse_column_types(text: &str) -> Result<Vec<(Vec<String>, weir_delta::Type)>> {
+    Ok(parse_with(text, DoubleQuotes::Names, |parser| parser.column_types())?.tree)
+}
+
 pub fn parse_table_name(text: &str) -> Result<TableName> {
     Ok(parse_with(text, DoubleQuotes::Names, |parser| parser.table_name())?.tree)
 }
@@ -168,6 +174,7 @@ impl StatementParser<'_> {
             "create" => self.create()?,
             "drop" => self.drop()?,
             "alter" => self.alter()?,
+            "insert" if self.starts_directory() => self.insert_directory()?,
             "insert" => self.insert()?,
             "merge" => self.merge()?,
             "update" => self.update()?,
@@ -178,7 +185,8 @@ impl StatementParser<'_> {
             "reorg" => self.reorg()?,
             "restore" => self.restore()?,
             "convert" => self.convert()?,
-            "copy" => self.copy_into()?,
+            "copy" if self.consume_words("into") => self.copy_into()?,
+            "copy" => self.copy_to()?,
             "comment" => self.comment()?,
             "refresh" | "analyze" | "cache" | "uncache" => self.no_op()?,
             "begin" | "start" | "commit" | "rollback" => {

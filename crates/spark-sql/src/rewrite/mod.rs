@@ -68,6 +68,10 @@ impl Rewriter<'_> {
         if self.sql_calls.stand_in_for(given, intervals::cast_to)? {
             return Ok(());
         }
+        if let Some(field) = crate::lineage::as_field(given) {
+            *expr = field;
+            return Ok(());
+        }
         let Some(declared) = calls::check(given)? else { return Ok(()) };
         let value = match declared.names[0] {
             "current_catalog" => CATALOG,

@@ -7,6 +7,7 @@ use datafusion_common::{Column, Result, TableReference, not_impl_err, plan_err};
 use datafusion_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
 use datafusion_sql::sqlparser::ast::*;
 use itertools::Itertools;
+use weir_delta::LINEAGE;
 
 use super::SelectPlanner;
 use crate::generators::is_generator;
@@ -23,7 +24,9 @@ pub(super) struct Scope {
 
 impl From<LogicalPlan> for Scope {
     fn from(plan: LogicalPlan) -> Self {
-        Self { visible: plan.schema().columns(), plan, hidden: Vec::new() }
+        let mut visible = plan.schema().columns();
+        visible.retain(|it| it.name != LINEAGE);
+        Self { visible, plan, hidden: Vec::new() }
     }
 }
 
@@ -43,7 +46,7 @@ impl Scope {
     }
 
     fn visible_rows(self) -> Result<LogicalPlan> {
-        if self.hidden.is_empty() {
+        if self.hidden.is_empty() && self.visible.len() == self.plan.schema().fields().len() {
             return Ok(self.plan);
         }
         LogicalPlanBuilder::from(self.plan)
@@ -219,6 +222,7 @@ impl SelectPlanner<'_> {
         for side in [&left, &right] {
             side.reveal_keys(&mut condition);
         }
+        super::names::reveal_lineage(&mut condition, &[&left, &right])?;
         let mut plan = self.joined(left.plan, self.relation_of(right.plan), kind, condition)?;
 
         let (mut visible, mut merged) = (Vec::new(), Vec::new());

@@ -68,7 +68,10 @@ impl SelectPlanner<'_> {
             };
         }
         let mut columns = scope.plan.schema().columns();
-        columns.retain(|it| it.relation.as_ref().is_some_and(|table| super::names::is_table(table, path)));
+        columns.retain(|it| {
+            it.name != weir_delta::LINEAGE
+                && it.relation.as_ref().is_some_and(|table| super::names::is_table(table, path))
+        });
         if !columns.is_empty() {
             return Ok(columns.iter().map(item).collect());
         }

@@ -10,6 +10,7 @@ use datafusion_sql::sqlparser::ast::*;
 
 use super::from::Scope;
 use super::{Item, SelectPlanner};
+use crate::lineage::{INPUT_FILE, is_lineage};
 use crate::syntax::{Step, field_of, name_from, node_count, number, path_of, reference, walk};
 
 /// The nodes of expressions that one query may put in place of their aliases. Aliases of aliases would grow it
@@ -61,9 +62,41 @@ impl Scope {
     }
 }
 
+/// Gives each `_metadata` of `tree` that is no column of `scopes` the hidden column of its table.
+pub(super) fn reveal_lineage(tree: &mut impl VisitMut, scopes: &[&Scope]) -> Result<()> {
+    walk(tree, |expr| {
+        let Some(path) = path_of(expr) else { return Ok(Step::Into) };
+        let Some(at) =
+            path.iter().position(is_lineage).filter(|_| scopes.iter().all(|it| it.find(path).is_none()))
+        else {
+            return Ok(Step::Over);
+        };
+        let is_it = |it: &Column| {
+            it.name == weir_delta::LINEAGE
+                && it.relation.as_ref().is_some_and(|table| is_table(table, &path[..at]))
+        };
+        let columns: Vec<_> = scopes.iter().flat_map(|it| it.plan.schema().columns()).filter(is_it).collect();
+        match &columns[..] {
+            [column] => *expr = field_of(reference(column), &path[at + 1..]),
+            [] if path[at].value != INPUT_FILE => {}
+            [] => {
+                return plan_err!("{INPUT_FILE} must stand in the SELECT that names the table or the files");
+            }
+            _ => {
+                return plan_err!(
+                    "{} could be that of several tables; write t._metadata for the table t",
+                    path[at].value
+                );
+            }
+        }
+        Ok(Step::Over)
+    })
+}
+
 impl SelectPlanner<'_> {
     pub(super) fn resolve_names(&mut self, tree: &mut impl VisitMut, scope: &Scope) -> Result<()> {
         scope.reveal_keys(tree);
+        reveal_lineage(tree, &[scope])?;
         self.expand_star_arguments(tree, scope)?;
         // DataFusion finds the fields only of the query's own columns.
         walk(tree, |expr| {
