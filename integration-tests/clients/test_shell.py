@@ -46,6 +46,11 @@ def test_csv_tells_null_from_the_empty_string_and_has_no_counts(shell):
     assert done.stderr.split()[:2] == ["num_affected_rows", "1"]
 
 
+def test_json_has_no_null_for_nan(shell):
+    text = output(shell, "SELECT double('NaN') AS a, array(float('-inf'), 0.1F) AS b", "--format", "json")
+    assert json.loads(text) == {"a": "NaN", "b": ["-Infinity", 0.1]}
+
+
 def test_a_pipe_gets_only_the_result_in_each_format(shell):
     script = "SET weir.ansi.enabled = true; SELECT k, v, array(k) AS ks, NULL AS n FROM inventory ORDER BY k"
     assert list(csv.reader(io.StringIO(output(shell, script, "--format", "csv")))) == [

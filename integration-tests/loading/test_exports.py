@@ -60,7 +60,11 @@ def test_spark_reads_a_directory_with_its_own_defaults(embedded, spark, form):
     values = f"1 AS k, 'a \\\"b\\\", C:\\\\x' AS v, 1.50 AS d, TIMESTAMP '{moment}' AS t, NULL AS n"
     embedded.query(f"INSERT OVERWRITE DIRECTORY '{out}' USING {form} SELECT {values}")
     schema = "k INT, v STRING, d DECIMAL(3, 2), t TIMESTAMP, n STRING"
-    found = spark.session.read.load(str(out), form, schema).selectExpr("k", "v", "d", "unix_micros(t)", "n").collect()
+    found = (
+        spark.session.read.load(str(out), form, schema)
+        .selectExpr("k", "v", "d", "unix_micros(t)", "n")
+        .collect()
+    )
     expected = (1, 'a "b", C:\\x', Decimal("1.5"), round(moment.timestamp() * 1e6), None)
     assert list(map(tuple, found)) == [expected]
     files = f"read_{form}('{out}', schema => '{schema}'{', header => false' * (form == 'csv')})"
@@ -77,7 +81,7 @@ def test_no_rows_still_give_the_columns(source):
 def test_options_and_nested_values(embedded):
     file, query = embedded.folder / "out.csv", "SELECT array(1, NULL) AS l, NULL AS n, DATE '2025-01-02' AS d"
     embedded.query(f"COPY ({query}) TO '{file}' (HEADER false, DELIMITER ';', NULL 'NA', dateFormat 'd.M.y')")
-    assert file.read_text() == "[1,null];NA;2.1.2025\n"
+    assert file.read_text() == '"[1,null]";NA;2.1.2025\n'
     embedded.query(f"COPY ({query}) TO '{file}' (FORMAT JSON)")
     assert json.loads(file.read_text()) == {"l": [1, None], "n": None, "d": "2025-01-02"}
     with refusal("no option colour"):
@@ -101,7 +105,7 @@ def test_a_failed_export_leaves_what_was_there(source, name):
     "path", ["t", "t/sub", "t/x.parquet", "t/_delta_log", ".", "..", "_weir/x", "link/sub", "holder"]
 )
 @pytest.mark.parametrize(
-    "sql", ["COPY t TO '{}' (OVERWRITE)", "INSERT OVERWRITE DIRECTORY '{}' USING CSV SELECT 1"]
+    "sql", ["COPY t TO '{}' (FORMAT CSV, OVERWRITE)", "INSERT OVERWRITE DIRECTORY '{}' USING CSV SELECT 1"]
 )
 def test_no_table_is_overwritten(embedded, path, sql):
     table = lay_out(embedded.folder / "t", [{"k": [1]}])
@@ -127,3 +131,23 @@ def test_an_export_stays_within_the_allowed_paths(embedded, tmp_path):
     with refusal("--allow-path"):
         embedded.query(f"COPY (SELECT 1 AS k) TO '{tmp_path}/out.csv'")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.tsv", "x.csv.bz2", "X.JSON.GZ", "x.json.zstd"])
+def test_a_file_is_what_its_name_says(embedded, name):
+    embedded.query(f"COPY (VALUES ('a|b'), ('c|d')) TO '{embedded.folder}/{name}'")
+    assert embedded.rows(f"FROM read_files('{embedded.folder}/{name}')") == [("a|b",), ("c|d",)]
+    with refusal("FORMAT"):
+        embedded.query(f"COPY (SELECT 1) TO '{embedded.folder}/x.xlsx'")
+
+
+def test_an_export_within_a_folder_is_not_the_folders(embedded):
+    embedded.query(f"COPY (SELECT 1 AS k) TO '{embedded.folder}/out/daily'")
+    with refusal("OVERWRITE"):
+        embedded.query(f"COPY (SELECT 2 AS k) TO '{embedded.folder}/out'")
+
+
+def test_an_offset_keeps_its_seconds(embedded):
+    file = embedded.folder / "out.csv"
+    embedded.query(f"SET TIME ZONE 'Africa/Monrovia'; COPY (SELECT timestamp_seconds(0) AS t) TO '{file}'")
+    assert datetime.fromisoformat(file.read_text().split()[1]).timestamp() == 0

@@ -47,9 +47,27 @@ def test_a_file_without_a_header_leaves_to_its_folder_what_it_lacks(embedded, co
 
 
 @pytest.mark.parametrize("form", FORMATS)
-def test_a_column_that_the_files_have_is_theirs(embedded, form):
-    save_rows(embedded.folder / f"in/v=folder/f.{form}", [{"k": 1, "v": "file"}])
-    assert embedded.rows(f"SELECT * FROM read_{form}('{embedded.folder}/in')") == [(1, "file")]
+@pytest.mark.parametrize("options", ["", ", schema => 'k INT, v STRING'"])
+def test_a_column_that_a_file_has_is_its_own(embedded, form, options):
+    for at, (folder, own) in enumerate([("v=a", {"v": "file"}), ("v=b", {}), (".", {"v": "top"})]):
+        save_rows(embedded.folder / f"in/{folder}/f.{form}", [{"k": at} | own])
+    sql = f"SELECT k, v FROM read_{form}('{embedded.folder}/in'{options}) WHERE _metadata.file_size > 0"
+    assert sorted(embedded.rows(sql)) == [(0, "file"), (1, "b"), (2, "top")]
+
+
+@pytest.mark.parametrize(("content", "value"), [("1,own\n", "own"), ("1\n", "folder")])
+def test_a_schema_may_name_a_folder_beside_a_file_without_a_header(embedded, content, value):
+    save(embedded.folder / "in/v=folder/f.csv", content)
+    options = "header => false, schema => 'k STRING, v STRING'"
+    assert embedded.rows(f"FROM read_csv('{embedded.folder}/in', {options})") == [("1", value)]
+
+
+def test_a_name_that_looks_like_a_pattern_is_that_file(embedded):
+    for key, name in enumerate(["r[1].json", "r1.json"]):
+        save_rows(embedded.folder / "in" / name, [{"k": key}])
+    embedded.query("CREATE TABLE t (k INT)")
+    embedded.query(f"COPY INTO t FROM '{embedded.folder}/in' FILEFORMAT = JSON FILES = ('r[1].json')")
+    assert_rows(embedded, [(0,)])
 
 
 @pytest.mark.parametrize(

@@ -290,3 +290,27 @@ def test_a_view_over_files_has_types_and_options(embedded):
     embedded.query(f"CREATE VIEW v (k INT COMMENT 'it''s', day DATE) USING CSV OPTIONS ({options})")
     assert embedded.rows("SELECT *, _metadata.file_name FROM v") == [(1, date(2025, 3, 4), "in.csv")]
     assert Counter(embedded.rows(f"SELECT * FROM text.`{file}`")) == {("1,04/03/2025",): 1}
+
+
+@pytest.mark.parametrize("mode", ["FAILFAST", "DROPMALFORMED"])
+def test_the_delimiter_is_not_taken_from_within_values(embedded, mode):
+    rows = [{"id": at, "body": "Dear customer, thank you for your order.\n" * 40} for at in range(60)]
+    assert load(embedded, as_csv(rows, delimiter=";"), f"mode => '{mode}'").to_pylist() == rows
+    assert load(embedded, "url\na|b\nc\n", f"mode => '{mode}'")["url"].to_pylist() == ["a|b", "c"]
+    with refusal("skip_rows"):
+        load(embedded, "Title\na;b\n1;2\n", f"mode => '{mode}'")
+
+
+def test_a_bad_line_of_json_gives_no_row_of_its_parts(embedded):
+    lines = ['{"a": 1}', "[INFO] started", '{"a": 2},"b": 5}', '{"a": 3}']
+    assert load(embedded, "\n".join(lines), "mode => 'DROPMALFORMED'", "json")["a"].to_pylist() == [1, 3]
+    with refusal("line 1 "):
+        load(embedded, '{\n"l": [\n{"a": 7}\n],\n"x": oops\n}', "mode => 'DROPMALFORMED'", "json")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"), [("2024-01-05 junk", "DATE"), ("1234-5", "DATE"), ("1e-20", "INT")]
+)
+def test_part_of_a_value_is_not_taken_for_the_whole(embedded, text, kind):
+    with refusal("line 2 ", text):
+        load(embedded, f"v\n{text}\n", f"schema => 'v {kind}'")

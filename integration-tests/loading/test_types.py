@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, time
 from decimal import Decimal
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -175,5 +176,30 @@ def test_an_upload_may_have_only_nulls_and_unsigned_integers(db):
         cursor.adbc_ingest("t", rows.set_column(0, "n", [["x"]]), mode="append")
     assert read_back(db.folder / "t", "n, len(l), u") == {(None, 0, 2**64 - 1): 1, ("x", 0, 2**64 - 1): 1}
     for _ in range(2):
-        pd.DataFrame({"k": [1], "n": [None]}).to_sql(f"of_{db.schema}", db.connection, if_exists="replace", index=False)
+        pd.DataFrame({"k": [1], "n": [None]}).to_sql(
+            f"of_{db.schema}", db.connection, if_exists="replace", index=False
+        )
     assert db.rows(f"SELECT * FROM of_{db.schema}") == [(1, None)]
+
+
+@pytest.mark.parametrize("items", ["o.qty", "(q) AS qty", "q AS other, q AS qty"])
+def test_a_fraction_is_not_cut_off_in_a_select_list(cluster, table, items):
+    save_rows(cluster.folder / "in/f.json", [{"o": {"qty": 2.75}, "q": 2.75}])
+    cluster.query("CREATE TABLE t (other DOUBLE, qty INT)")
+    assert_fails(cluster, table, copy(cluster, "json", f"(SELECT {items} FROM '{{}}')"), "f.json", "2.75")
+
+
+def test_json_has_no_positions(embedded):
+    save_rows(embedded.folder / "in/f.json", [{"name": "Ann", "city": "Rome"}])
+    embedded.query("CREATE TABLE t (name STRING, city STRING)")
+    embedded.query(copy(embedded, "json").replace(" t ", " t (name, city) "))
+    assert_rows(embedded, [("Ann", "Rome")])
+
+
+def test_a_uuid_loads_as_text_and_the_index_of_pandas_needs_no_column(embedded):
+    value = "00000000-0000-0000-0000-000000000005"
+    (embedded.folder / "in").mkdir()
+    duckdb.sql(f"COPY (SELECT '{value}'::UUID AS v) TO '{embedded.folder}/in/1.parquet'")
+    pd.DataFrame({"k": [1, 2, 3]}, index=[4, 9, 2]).to_parquet(embedded.folder / "in/2.parquet")
+    embedded.query(f"CREATE TABLE t (k INT, v STRING); {copy(embedded, 'parquet')}")
+    assert_rows(embedded, [(None, value), (1, None), (2, None), (3, None)])

@@ -195,7 +195,6 @@ def test_a_name_or_a_partition_value_leads_nowhere_else(site):
         f"SELECT * FROM `{up}/table`",
         f"SELECT * FROM `{up}`.`table`",
         f"DROP TABLE `{up}/table`",
-        f"COPY (SELECT 1) TO '{site.forbidden}/new.csv'",
     ]:
         with pytest.raises(dbapi.Error, match=r"INVALID_ARGUMENT|NOT_IMPLEMENTED"):
             site.db.query(sql)

@@ -1,9 +1,12 @@
 //! Prints results.
 
 use std::io::Write;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::FieldRef;
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type};
+use arrow::error::ArrowError;
+use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches_with_options;
 use futures::TryStreamExt;
@@ -73,6 +76,7 @@ fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec
         Format::Json => {
             let mut writer = arrow::json::WriterBuilder::new()
                 .with_explicit_nulls(true)
+                .with_encoder_factory(Arc::new(FloatsAsInSpark))
                 .build::<_, arrow::json::writer::LineDelimited>(&mut text);
             for batch in batches {
                 writer.write(batch)?;
@@ -98,4 +102,33 @@ fn texts_of(field: &FieldRef, column: &ArrayRef) -> Result<Vec<Option<String>>> 
         .map(|(name, it)| (name.into(), it.into()));
     let texts = ValueWriter::new(&options.collect::<Vec<_>>(), "UTC".parse()?)?.texts(column)?;
     Ok(texts.iter().map(|text| text.map(Into::into)).collect())
+}
+
+/// Arrow would write NaN and infinity as `null`. Spark writes them as strings.
+#[derive(Debug)]
+struct FloatsAsInSpark;
+
+struct Floats<'a>(&'a dyn Array);
+
+impl EncoderFactory for FloatsAsInSpark {
+    fn make_default_encoder<'a>(
+        &self,
+        _: &'a FieldRef,
+        array: &'a dyn Array,
+        _: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let is_float = matches!(array.data_type(), DataType::Float32 | DataType::Float64);
+        Ok(is_float.then(|| NullableEncoder::new(Box::new(Floats(array)), array.nulls().cloned())))
+    }
+}
+
+impl Encoder for Floats<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = match self.0.as_primitive_opt::<Float32Type>() {
+            Some(floats) => format!("{:?}", floats.value(row)),
+            None => format!("{:?}", self.0.as_primitive::<Float64Type>().value(row)),
+        };
+        let is_finite = text.ends_with(|c: char| c.is_ascii_digit());
+        out.extend(if is_finite { text } else { format!("\"{}\"", text.replace("inf", "Infinity")) }.bytes());
+    }
 }

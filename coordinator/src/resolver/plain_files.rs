@@ -3,11 +3,11 @@
 use arrow::array::AsArray;
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{LogicalPlanBuilder, col};
+use datafusion::logical_expr::{LogicalPlanBuilder, col, when};
 use weir_delta::{Add, Column, Layout, Location, Snapshot, Type};
 use weir_formats::{Declared, FileTable, Listing, Options, Reader, Reading, Source, Surveyor};
 use weir_planner::{DeltaTable, SelectedFile};
-use weir_spark_sql::{Relation, TableArguments, parse_column_types};
+use weir_spark_sql::{BoundQuery, Relation, TableArguments, columns_of, parse_column_types};
 
 use super::NameResolver;
 use crate::runner::Runner;
@@ -72,7 +72,21 @@ impl NameResolver {
     }
 
     pub(crate) fn relation_of(&self, files: FileTable) -> Result<Relation> {
-        Ok(DeltaTable::of_files(files, self.zone())?.into())
+        let fallbacks = files.fallbacks.clone();
+        let table = Relation::from(DeltaTable::of_files(files, self.zone())?);
+        if fallbacks.is_empty() {
+            return Ok(table);
+        }
+        let BoundQuery { plan, mut names } = table.scan()?;
+        names.truncate(names.len() - fallbacks.len());
+        let mut columns = columns_of(&plan);
+        for (at, folder) in fallbacks.into_iter().zip(columns.split_off(names.len())) {
+            columns[at] = when(columns[at].clone().is_null(), folder).otherwise(columns[at].clone())?;
+        }
+        Relation::of_plan(BoundQuery {
+            plan: LogicalPlanBuilder::from(plan).project(columns)?.build()?,
+            names,
+        })
     }
 }
 
@@ -108,8 +122,9 @@ impl Surveyor for Runner {
         let zone = self.planner().zone();
         let snapshot = Snapshot::unlogged(folder, &layout.into(), zone, &pieces)?.into();
         let each = (0..pieces.len()).map(|file| SelectedFile { file, bin: file as u64, rows: None });
-        let table =
-            DeltaTable::of_files(FileTable { snapshot, reading }, zone)?.with_files(each.collect()).binned();
+        let table = DeltaTable::of_files(FileTable { snapshot, reading, fallbacks: Vec::new() }, zone)?
+            .with_files(each.collect())
+            .binned();
         let plan =
             LogicalPlanBuilder::from(Relation::from(table).scan()?.plan).project([col(FINDINGS)])?.build()?;
         let batches = self.without_reports().collect(&plan).await?;

@@ -5,7 +5,7 @@
 //! 1. Options and types: `options`, `locale`, `format`, `names`, `numbers`, `shape`, `values`.
 //! 2. On a worker: `text` surveys and reads pieces of files, and `output` writes them.
 //! 3. On the coordinator: `committed`, `listing` and `folders` find the files, `pieces` and `parquet` learn what
-//!    they hold, and `source` makes the table.
+//!    they hold, and `reader` makes a `source` of them, which becomes the table.
 
 mod committed;
 mod folders;
@@ -18,6 +18,7 @@ mod options;
 mod output;
 mod parquet;
 mod pieces;
+mod reader;
 mod shape;
 mod source;
 mod text;
@@ -28,6 +29,7 @@ pub use listing::{Listing, Selection, list, url_of};
 pub use options::Options;
 pub use output::{CsvOutput, TIME_PATTERNS, TextOutput, TextWriter};
 pub use pieces::Surveyor;
+pub use reader::{Declared, Reader};
 pub use shape::{ExtraFields, Growth};
-pub use source::{Declared, FileTable, Found, Origin, Reader, Source};
+pub use source::{FileTable, Found, Origin, Source};
 pub use text::{TextFile, read_text, survey_piece};

@@ -68,6 +68,13 @@ pub async fn list(access: &Access, path: &str, selection: &Selection) -> Result<
     if path.contains("://") && (without_secrets(path) != path || (is_web && path.contains('?'))) {
         return plan_err!("a location may hold no password or query: give credentials in the environment");
     }
+    // A file's own name may look like a pattern.
+    if path.contains(['[', '{'])
+        && let Ok(folder) = access.location(path)
+        && let Ok(file) = folder.store().head(folder.root()).await
+    {
+        return Ok(Listing { files: Vec::from_iter(selection.takes(&file).then_some(file)), folder });
+    }
     let braces = alternatives_in(path).map(|it| it.start);
     let (base, pattern) = match path.find(['*', '?', '[']).into_iter().chain(braces).min() {
         Some(wildcard) => {

@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringViewArray, StructArray};
-use async_compression::tokio::write::{GzipEncoder, ZstdEncoder};
+use async_compression::tokio::write::{BzEncoder, GzipEncoder, ZstdEncoder};
 use datafusion_common::{Result, plan_datafusion_err, plan_err};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -14,16 +14,19 @@ use weir_delta::text::zone_named;
 use weir_spark_functions::ValueWriter;
 
 use crate::options::Options;
+use crate::text::DELIMITERS;
 
 /// Spark's own patterns end at milliseconds.
 pub const TIME_PATTERNS: [(&str, &str); 2] = [
-    ("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"),
+    ("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXXXX"),
     ("timestampNTZFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CsvOutput {
     delimiter: String,
+    /// Values with these are quoted too, for readers that guess the delimiter.
+    other_delimiters: String,
     quote: char,
     escape: char,
     null_value: String,
@@ -46,12 +49,14 @@ enum Compression {
     None,
     Gzip,
     Zstd,
+    Bzip2,
 }
 
 impl Default for CsvOutput {
     fn default() -> Self {
         Self {
             delimiter: ",".into(),
+            other_delimiters: String::new(),
             quote: '"',
             escape: '"',
             null_value: String::new(),
@@ -66,8 +71,13 @@ impl CsvOutput {
     pub fn write<'a>(&self, values: impl IntoIterator<Item = Option<&'a str>>, out: &mut String) {
         for (at, value) in values.into_iter().enumerate() {
             out.push_str(if at == 0 { "" } else { &self.delimiter });
-            let is_special =
-                |c: char| c == self.quote || c == '\n' || c == '\r' || self.delimiter.contains(c);
+            let is_special = |c: char| {
+                c == self.quote
+                    || c == '\n'
+                    || c == '\r'
+                    || self.delimiter.contains(c)
+                    || self.other_delimiters.contains(c)
+            };
             match value {
                 None => out.push_str(&self.null_value),
                 Some(text)
@@ -94,9 +104,11 @@ impl TextOutput {
     /// `format` is `csv` or `json`. Without the option, the ending of `path` names the compression.
     pub fn new(format: &str, options: &mut Options, path: &str, zone: &str) -> Result<Self> {
         use Compression::*;
-        let choices = [("none", None), ("uncompressed", None), ("gzip", Gzip), ("zstd", Zstd)];
-        let by_name =
-            [(".gz", Gzip), (".zst", Zstd)].into_iter().find(|it| path.ends_with(it.0)).map(|it| it.1);
+        let choices =
+            [("none", None), ("uncompressed", None), ("gzip", Gzip), ("zstd", Zstd), ("bzip2", Bzip2)];
+        let path = path.to_lowercase();
+        let endings = [(".gz", Gzip), (".gzip", Gzip), (".zst", Zstd), (".zstd", Zstd), (".bz2", Bzip2)];
+        let by_name = endings.into_iter().find(|it| path.ends_with(it.0)).map(|it| it.1);
         let compression = options.choice("compression", &choices)?.or(by_name).unwrap_or(None);
         let mut value_options = TIME_PATTERNS
             .map(|(name, it)| (name.into(), options.take(&[name]).unwrap_or(it.into())))
@@ -110,7 +122,12 @@ impl TextOutput {
             let usual = CsvOutput::default();
             let quote = options.character("quote")?.flatten().map_or(usual.quote, char::from);
             Result::<_>::Ok(CsvOutput {
-                delimiter: options.delimiter()?.unwrap_or(usual.delimiter),
+                delimiter: options.delimiter()?.unwrap_or(if path.contains(".tsv") {
+                    "\t".into()
+                } else {
+                    usual.delimiter
+                }),
+                other_delimiters: DELIMITERS.concat(),
                 quote,
                 escape: options.character("escape")?.flatten().map_or(quote, char::from),
                 null_value: options.take(&["null_value", "null", "nullstr"]).unwrap_or_default(),
@@ -124,6 +141,11 @@ impl TextOutput {
             value_options,
             zone: zone.into(),
         };
+        if output.csv.as_ref().is_some_and(|it| {
+            it.null_value.contains(&it.delimiter) || it.null_value.contains([it.quote, '\n', '\r'])
+        }) {
+            return plan_err!("nullValue can hold no delimiter, quote or end of a line");
+        }
         output.values().map(|_| output)
     }
 
@@ -144,6 +166,7 @@ impl TextOutput {
             Compression::None => "",
             Compression::Gzip => ".gz",
             Compression::Zstd => ".zst",
+            Compression::Bzip2 => ".bz2",
         };
         [format, compression].concat()
     }
@@ -178,6 +201,7 @@ impl TextWriter {
             Compression::None => Box::pin(sink),
             Compression::Gzip => Box::pin(GzipEncoder::new(sink)),
             Compression::Zstd => Box::pin(ZstdEncoder::new(sink)),
+            Compression::Bzip2 => Box::pin(BzEncoder::new(sink)),
         };
         Ok(Self { csv: output.csv.clone(), values: output.values()?, pending, sent_bytes: 0, sink })
     }

@@ -13,7 +13,7 @@ use object_store::ObjectMeta;
 use serde::Serialize;
 use weir_delta::{Add, Location};
 
-use crate::format::{Reading, Syntax, TextFormat};
+use crate::format::{Mode, Reading, Syntax, TextFormat};
 use crate::listing::{add_of, url_of};
 use crate::text::{Cut, Cuts, Findings, Piece, TAG, is_compressed};
 
@@ -99,7 +99,11 @@ pub(crate) async fn survey(
         }
         for (at, progress) in &mut open {
             let Some(survey) = progress.advance().map(Arc::new) else { continue };
-            if let Some(fault) = &survey.found.fault {
+            // Rows that are all bad show a wrong option, and none is to be dropped for that.
+            let Findings { fault, first_bad_row, rows, bad_rows, .. } = &survey.found;
+            let are_all_bad =
+                format.csv().is_some() && format.mode == Mode::Drop && *rows > 1 && bad_rows == rows;
+            if let Some(fault) = fault.as_ref().or(first_bad_row.as_ref().filter(|_| are_all_bad)) {
                 return Err(fault.in_file(&url_of(folder, &files[*at])));
             }
             SURVEYS.insert(key_of(&files[*at]), survey.clone());
@@ -128,8 +132,10 @@ impl Progress {
     /// Spark puts a backslash before a quote, and nearly all others double it. Its files are known by their names.
     fn new(file: &ObjectMeta, format: &TextFormat, count: u64, bytes: u64) -> Self {
         let has_other_escape = format.csv().is_some_and(|it| it.escape.is_none());
-        let is_sparks =
-            file.location.filename().is_some_and(|it| it.starts_with("part-") && it.contains("c000."));
+        let name = file.location.filename().unwrap_or_default();
+        let is_counter =
+            |it: &str| it.len() == 4 && it.strip_prefix('c').is_some_and(|it| it.parse::<u16>().is_ok());
+        let is_sparks = name.starts_with("part-") && name.split(['-', '.']).rev().take(3).any(is_counter);
         let pieces = vec![Findings::default(); count as usize];
         let mut progress = Self {
             bytes,
@@ -192,6 +198,7 @@ impl Survey {
         if sum.end > 0 {
             self.cuts.cuts.push(Cut { offset: sum.end, line: sum.lines });
         }
+        sum.first_bad_row = sum.first_bad_row.take().or(piece.first_bad_row);
         sum.fault = piece.fault;
         sum.fault.iter_mut().for_each(|fault| fault.line += sum.lines);
         (sum.end, sum.unnamed) = (piece.end, piece.unnamed);

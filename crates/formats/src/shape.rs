@@ -157,6 +157,14 @@ impl Shape {
         }
     }
 
+    /// The field at `path` within structs.
+    pub(crate) fn field(&self, path: &[String]) -> Option<&Self> {
+        path.iter().try_fold(self, |shape, step| {
+            let Self::Struct(members) = shape else { return None };
+            Some(members.iter().find(|it| it.0.to_lowercase() == step.to_lowercase())?.1)
+        })
+    }
+
     /// Makes its plain values text.
     pub(crate) fn as_texts(&self) -> Self {
         match self {

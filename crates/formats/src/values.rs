@@ -7,9 +7,7 @@ use arrow::array::*;
 use arrow::datatypes::*;
 use datafusion_common::{Result, not_impl_err, plan_datafusion_err};
 use weir_delta::Zone;
-use weir_delta::text::{
-    instant_of, parse_boolean, parse_date, parse_decimal, parse_local_timestamp, zone_named,
-};
+use weir_delta::text::{instant_of, parse_boolean, parse_decimal, parse_local_timestamp, zone_named};
 use weir_spark_functions::Pattern;
 
 use crate::format::ValueOptions;
@@ -98,7 +96,7 @@ impl Values {
     fn date(&self, text: &str) -> Option<i32> {
         let date = match &self.date {
             Some((pattern, spelled)) => pattern.parse(&self.in_english(text, spelled), self.zone)?.0.date(),
-            None => parse_date(dashed(text)?)?.0,
+            None => parse_local_timestamp(dashed(text)?)?.0.date(),
         };
         Some(date.to_epoch_days())
     }
@@ -175,16 +173,23 @@ fn each<'a, T: ArrowPrimitiveType>(
     Parsed { values: Arc::new(values.finish().with_data_type(kind.clone())), misfits }
 }
 
-/// A cast takes bare digits for a year. In a file they are more likely a spreadsheet's count of days.
+/// A cast takes `45658` and `1234-5` for dates. In a file they are a spreadsheet's count of days, and a number.
 fn dashed(text: &str) -> Option<&str> {
-    text.bytes().skip(1).any(|it| it == b'-').then_some(text)
+    (text.len() >= "2025-01".len() && text.bytes().skip(1).any(|it| it == b'-')).then_some(text)
 }
 
 /// Also as pandas and Java write whole numbers that have been doubles: `2.0` and `1.0E10`.
 #[inline]
 fn integer<T: TryFrom<i64>>(text: &str) -> Option<T> {
     const ONE: i128 = 10i128.pow(18);
-    let whole = || i64::try_from(parse_decimal(text, 38, 18).filter(|units| units % ONE == 0)? / ONE).ok();
+    let whole = || {
+        i64::try_from(
+            parse_decimal(text, 38, 18)
+                .filter(|units| units % ONE == 0 && (*units != 0 || text.parse() == Ok(0f64)))?
+                / ONE,
+        )
+        .ok()
+    };
     text.parse::<i64>().ok().or_else(whole)?.try_into().ok()
 }
 

@@ -108,6 +108,19 @@ pub(super) fn is_stored_as(stored: &DataType, kind: &Type) -> bool {
 
 /// A cast that neither cuts off a fraction nor rounds an integer.
 fn cast_whole(array: &ArrayRef, wanted: &DataType, zone: Zone) -> Result<ArrayRef> {
+    match array.data_type() {
+        DataType::Interval(_) => {
+            return exec_err!("Parquet's intervals cannot be read whole; leave the column out");
+        }
+        DataType::FixedSizeBinary(16) if wanted.is_string() => {
+            let texts = array
+                .as_fixed_size_binary()
+                .iter()
+                .map(|it| Some(uuid::Uuid::from_slice(it?).ok()?.to_string()));
+            return Ok(arrow::compute::cast(&texts.collect::<StringArray>(), wanted)?);
+        }
+        _ => {}
+    }
     let (given, values) = (array.data_type(), cast_values(array, wanted, zone)?);
     if given.is_numeric() && (wanted.is_integer() || (given.is_integer() && *wanted == DataType::Float64)) {
         let (back, zero) =

@@ -35,9 +35,9 @@ pub(super) struct Fit {
     pub(super) widened: Vec<(usize, Type)>,
 }
 
-/// An item of the select list: the column of the files that it is, if it is just that, and its name.
+/// An item of the select list: the column of the files that it is, or the path to a field of one, and its name.
 struct Output {
-    source: Option<String>,
+    source: Vec<String>,
     name: String,
 }
 
@@ -58,6 +58,16 @@ impl Matcher<'_> {
             (found.iter().filter(is_read).collect_vec(), self.statement.columns.clone());
         let mut positions = self.positions(self.outputs(&read).len())?;
         if !self.by_name && self.statement.items.is_empty() {
+            if self.statement.format == "json" && read.len() > 1 {
+                // The keys of JSON have no order, so each goes into the column of its name.
+                positions = read
+                    .iter()
+                    .map(|it| layout.find(&it.name).map_err(|error| error.context("JSON is matched by name")))
+                    .try_collect()?;
+                targets = positions.iter().map(|&at| layout.columns[at].name.clone()).collect();
+            } else if read.len() > positions.len() {
+                read.retain(|it| it.origin != Origin::RowNumbers);
+            }
             // Files that have fewer columns than the table leave those to their folders.
             let plain = self.positions(usize::MAX)?;
             let place_of = |it: &Found| layout.find(&it.name).ok().filter(|_| it.origin == Origin::Folder);
@@ -65,6 +75,8 @@ impl Matcher<'_> {
                 found.iter().filter_map(|it| Some((it, place_of(it)?))).unzip();
             let others = plain.into_iter().filter(|at| !places.contains(at)).collect_vec();
             if !folders.is_empty() && others.len() == read.len() {
+                let others =
+                    if self.statement.format == "json" { positions[..read.len()].into() } else { others };
                 read.extend(folders);
                 positions = [others, places].concat();
                 targets = positions.iter().map(|&at| layout.columns[at].name.clone()).collect();
@@ -74,21 +86,29 @@ impl Matcher<'_> {
         let (outputs, mut fit) =
             (self.outputs(&read), Fit { columns: Vec::new(), targets, widened: Vec::new() });
         for column in read {
-            let own =
-                outputs.iter().positions(|it| it.source.as_deref() == Some(&column.name.to_lowercase()));
-            let places = own.map(|at| {
-                if self.by_name { layout.find(&outputs[at].name).ok() } else { positions.get(at).copied() }
-            });
-            let kind = match places.exactly_one() {
-                Ok(Some(at)) if !matches!(column.origin, Origin::Rescued | Origin::Corrupt) => {
-                    let growth = self.growth_of(at)?;
-                    let kind = column.kind_for(&layout.columns[at].kind.without_lengths(), growth)?;
-                    fit.widened.extend(growth.widens.then(|| (at, kind.clone())));
-                    kind
+            let (name, mut column, mut whole) = (column.name.to_lowercase(), column.clone(), None::<Type>);
+            let is_special = matches!(column.origin, Origin::Rescued | Origin::Corrupt);
+            for (at, output) in
+                outputs.iter().enumerate().filter(|it| !is_special && it.1.source.first() == Some(&name))
+            {
+                let place =
+                    if self.by_name { layout.find(&output.name).ok() } else { positions.get(at).copied() };
+                let Some(at) = place else { continue };
+                let (own, growth) = (layout.columns[at].kind.without_lengths(), self.growth_of(at)?);
+                let kind = match &output.source[1..] {
+                    [] => Some(column.kind_for(&own, growth)?),
+                    path => column.fit_field(path, &own, growth)?,
+                };
+                fit.widened.extend(kind.clone().filter(|_| growth.widens).map(|kind| (at, kind)));
+                // Of several types, an integer would cut off a fraction that another has let in.
+                if output.source.len() == 1
+                    && (whole.is_none() || own.widens_to(&Type::Primitive("decimal(38,0)".into())))
+                {
+                    whole = kind;
                 }
-                _ => column.kind()?,
-            };
-            fit.columns.push((column.clone(), kind));
+            }
+            let kind = whole.map_or_else(|| column.kind(), Ok)?;
+            fit.columns.push((column, kind));
         }
         Ok(fit)
     }
@@ -149,15 +169,16 @@ impl Matcher<'_> {
                 .collect_vec();
             let (left_out, names) = (left_out(options), read.iter().map(|it| it.name.to_lowercase()));
             let kept = names.filter(|name| !left_out.contains(name));
-            kept.map(|name| Output { source: (!replaced.contains(&&name)).then(|| name.clone()), name })
-                .collect_vec()
+            kept.map(|name| Output {
+                source: Vec::from_iter((!replaced.contains(&&name)).then(|| name.clone())),
+                name,
+            })
+            .collect_vec()
         };
-        let source_of =
-            |expr: &Expr| if let Expr::Identifier(name) = expr { Some(name.value.clone()) } else { None };
         let outputs = |item: &SelectItem| match item {
             SelectItem::Wildcard(options) => star(options),
             SelectItem::UnnamedExpr(expr) => {
-                vec![Output { source: source_of(expr), name: source_of(expr).unwrap_or_default() }]
+                vec![Output { source: source_of(expr), name: source_of(expr).pop().unwrap_or_default() }]
             }
             SelectItem::ExprWithAlias { expr, alias } => {
                 vec![Output { source: source_of(expr), name: alias.value.clone() }]
@@ -170,6 +191,15 @@ impl Matcher<'_> {
             [] => star(&Default::default()),
             items => items.iter().take_while(is_counted).flat_map(outputs).collect(),
         }
+    }
+}
+
+fn source_of(expr: &Expr) -> Vec<String> {
+    match expr {
+        Expr::Identifier(name) => vec![name.value.clone()],
+        Expr::CompoundIdentifier(path) => path.iter().map(|it| it.value.clone()).collect(),
+        Expr::Nested(inner) => source_of(inner),
+        _ => Vec::new(),
     }
 }
 

@@ -79,8 +79,10 @@ impl Destination {
         files.retain(|it| !it.location.prefix_matches(self.staging.root()) && it.location != *place.root());
         for file in &files {
             let (path, name) = (&file.location, file.location.filename().unwrap_or_default());
-            let is_exported = name == SUCCESS
-                || (name.starts_with("part-") && name.contains("-weir"))
+            let mut folders = path.parts().skip(place.root().parts().count()).collect_vec();
+            folders.pop();
+            let is_own = name == SUCCESS || (name.starts_with("part-") && name.contains("-weir"));
+            let is_exported = (is_own && folders.iter().all(|it| it.as_ref().contains('=')))
                 || path.as_ref().contains(STAGING)
                 || place.storage().may_mark_folder(file);
             let problem = match self.replaces {

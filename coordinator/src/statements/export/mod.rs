@@ -21,10 +21,15 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
     let place = context.catalog().access().location(path)?;
     let (mut options, mut metadata) = (Options::new(statement.options.clone()), Metadata::default());
     let name = path.rsplit('/').next().unwrap_or_default();
+    let has_ending =
+        name.rsplit_once('.').is_some_and(|it| !it.0.is_empty() && it.1.starts_with(char::is_alphabetic));
     let format = options.take(&["format"]).map(|it| it.to_lowercase()).or(format_of(name).map(Into::into));
     let (format, text) = match format.as_deref() {
         Some(format @ ("csv" | "json")) => {
             (format, Some(TextOutput::new(format, &mut options, name, context.zone())?))
+        }
+        None if has_ending => {
+            return plan_err!("the name {name} does not tell the format; give it, as in (FORMAT CSV)");
         }
         Some("parquet") | None => {
             if let Some(codec) = options.take(&["compression"]) {
@@ -55,7 +60,7 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
     text.iter().try_for_each(|text| text.check(&layout.columns))?;
 
     let replaces = match () {
-        () if !is_directory && partition_by.is_empty() && format_of(name).is_some() => Replaces::File,
+        () if !is_directory && partition_by.is_empty() && has_ending => Replaces::File,
         () if overwrites => Replaces::Anything,
         () => Replaces::Export,
     };

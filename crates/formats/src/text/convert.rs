@@ -9,13 +9,13 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use datafusion_common::Result;
+use datafusion_common::{Result, ScalarValue};
 use itertools::Itertools;
 use weir_delta::Column;
 use weir_spark_functions::{Json, write_json_name};
 
 use crate::names::Names;
-use crate::values::Values;
+use crate::values::{Parsed, Values};
 
 /// Nothing stands for a value that is missing or null.
 pub(super) type Node<'a> = Option<&'a Json<'a>>;
@@ -117,6 +117,14 @@ impl Converter<'_> {
                     Some(at) => {
                         let what = format!("the keys {} and {key}, which name one column", seen[at].1);
                         losses.misfits.entry(row).or_insert(Misfit { path: format!(".{key}"), what });
+                        if **key == **fields[at].name() {
+                            let other = std::mem::replace(&mut members[at][row], present(value));
+                            other
+                                .filter(|_| self.rescues)
+                                .inspect(|it| losses.leave(row, seen[at].1, &it.as_given()));
+                            seen[at].1 = key;
+                            continue;
+                        }
                     }
                     None => {}
                 }
@@ -144,14 +152,13 @@ impl Converter<'_> {
         };
         let (mut keys, mut children, mut rows, mut is_valid) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let is_key = |key: &str| {
-            pair.is_some_and(|it| {
-                it[0].data_type().is_string()
-                    || self
-                        .values
-                        .parse([Some(key)].into_iter(), it[0].data_type())
-                        .is_ok_and(|it| it.misfits.is_empty())
-            })
+        let are_keys = |all: &[(Cow<str>, Json)], kind: &DataType| {
+            let keys = all.iter().map(|it| &*it.0).unique().map(Some);
+            kind.is_string()
+                || self.values.parse(keys, kind).is_ok_and(|Parsed { values, misfits }| {
+                    let each = (0..values.len()).map(|at| ScalarValue::try_from_array(&values, at).ok());
+                    misfits.is_empty() && each.collect_vec().iter().all_unique()
+                })
         };
         let mut ends = vec![0];
         for (row, node) in nodes.iter().enumerate() {
@@ -160,7 +167,7 @@ impl Converter<'_> {
                     children.extend(items.iter().map(present));
                     true
                 }
-                Some(Json::Object(all)) if pair.is_some() && all.iter().all(|it| is_key(&it.0)) => {
+                Some(Json::Object(all)) if pair.is_some_and(|it| are_keys(all, it[0].data_type())) => {
                     for (key, value) in all.iter().rev().unique_by(|it| &it.0).collect_vec().into_iter().rev()
                     {
                         keys.push(Some(&**key));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::csv::{Cells, Cut, Dialect, line_end};
 use crate::format::CsvOptions;
 
-const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
+pub(crate) const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// The rows that must agree on a delimiter.
 const SAMPLE_ROWS: usize = 100;
 
@@ -50,7 +50,9 @@ pub(super) fn delimiter_of(
                     at = end;
                 }
                 // Of a row whose quotes are escaped in another way, the fields before those still count.
-                Cut::Faulty(_) | Cut::Short => widths.extend(widths.is_empty().then_some(cells.len())),
+                Cut::Faulty(_) => widths.extend(widths.is_empty().then_some(cells.len())),
+                Cut::Short if widths.is_empty() => return vec![cells.len()],
+                Cut::Short => break,
             }
             at = line_end(sample, at, true).map_or(sample.len(), |it| it.1);
         }
@@ -63,12 +65,15 @@ pub(super) fn delimiter_of(
     match fitting[..] {
         [(delimiter, _)] | [(delimiter, 1), ..] => Ok(delimiter),
         [(a, _), (b, _), ..] => Err(format!("could be cut at {a:?} or at {b:?}; set the option delimiter")),
-        // The file is ragged or has one column. The likeliest cut makes for the best message.
-        [] => Ok(counts
-            .iter()
-            .rev()
-            .max_by_key(|it| it.1.iter().filter(|width| **width > 1).count())
-            .map_or(",", |it| it.0)),
+        // The file is ragged, has a title, or has one column.
+        [] => {
+            let agreeing =
+                |all: &[usize]| all.iter().filter(|width| **width > 1 && **width == all[0]).count();
+            let is_table =
+                |all: &[usize]| all.len() > 1 && agreeing(&all[all.len() / 2..]) == all.len() - all.len() / 2;
+            let likeliest = counts.iter().rev().max_by_key(|(_, all)| (is_table(all), agreeing(all)));
+            Ok(likeliest.map_or(",", |it| it.0))
+        }
     }
 }
 

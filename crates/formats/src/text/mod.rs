@@ -11,6 +11,7 @@ mod records;
 mod survey;
 mod window;
 
+pub(crate) use self::head::DELIMITERS;
 pub use self::read::read_text;
 pub(crate) use self::read::{Cut, Cuts};
 pub use self::survey::survey_piece;

@@ -105,15 +105,29 @@ impl<'f> Records<'f> {
         let place = Place { line: 1, ..Place::default() };
         let mut records = Self { format, head: None, window, place, until: u64::MAX, is_done: false };
         records.window.fill(SAMPLE_BYTES).await?;
+        if records.window.encoding() == UTF_8
+            && records.window.rest().bytes().take(8).filter(|it| *it == 0).count() > 2
+        {
+            return Err(
+                records.fault("is not UTF-8; set the option encoding, as in encoding => 'utf-16le'".into())
+            );
+        }
         if let Some(options) = format.csv() {
-            records.read_head(options, has_backslash).await?;
+            records.read_head(file, options, has_backslash).await?;
         }
         Ok(records)
     }
 
-    async fn read_head(&mut self, options: &CsvOptions, has_backslash: bool) -> Result<(), Stop> {
+    async fn read_head(
+        &mut self,
+        file: &TextFile,
+        options: &CsvOptions,
+        has_backslash: bool,
+    ) -> Result<(), Stop> {
         let first_line = self.window.rest().split(['\r', '\n']).next().unwrap_or_default();
         let stated = stated_delimiter(first_line).map(String::from);
+        let is_tabbed = file.url.path().to_lowercase().rsplit('.').take(2).any(|ending| ending == "tsv");
+        let by_name = (is_tabbed && first_line.contains('\t')).then(|| "\t".to_owned());
         while self.place.line <= options.skip_rows.max(stated.iter().len() as u64) {
             match line_end(self.window.rest(), 0, self.is_whole()) {
                 Some((_, 0)) => break,
@@ -126,7 +140,7 @@ impl<'f> Records<'f> {
         self.window.fill(SAMPLE_BYTES + 1).await?;
         let sample = &self.window.rest()[..self.window.rest().floor_char_boundary(SAMPLE_BYTES)];
         let declared_width = self.format.declared_width.filter(|_| !options.has_header);
-        let delimiter = match options.delimiter.as_ref().or(stated.as_ref()) {
+        let delimiter = match options.delimiter.as_ref().or(stated.as_ref()).or(by_name.as_ref()) {
             Some(given) => given,
             None => delimiter_of(options, sample, sample.len() == self.window.rest().len(), declared_width)
                 .map_err(|text| self.fault(text))?,
@@ -362,17 +376,28 @@ impl<'a> Chunk<'a> {
         match (rest.bytes().next().ok_or_else(|| broken("the file ends within an array"))?, in_array) {
             (b'\n', _) => self.place.line += 1,
             (b' ' | b'\t' | b'\r', _) => {}
+            // Such as the `[INFO]` of a log's line.
+            (b'[', None) if rest[1..].starts_with(char::is_alphabetic) => {
+                return self.line(Some("is not JSON".into()), is_whole);
+            }
             (sign @ b'[', None) | (sign @ b',', Some(b'}')) => self.place.in_array = Some(sign),
             (b']', Some(b'[' | b'}')) => self.place.in_array = None,
             (_, Some(b'}')) => return Err(broken("a comma is missing")),
             _ => {
                 let (value, length) = Json::parse_start(rest);
                 let is_object = matches!(value, Some(Json::Object(_)));
-                if !is_object && !is_whole && rest.len() < length + TOKEN_BYTES {
+                if !is_whole && rest.len() < length + TOKEN_BYTES {
                     return Err(Ending::Short);
                 }
-                let read = &rest[..length];
+                let (read, is_indented) =
+                    (&rest[..length], rest.starts_with("{\n") || rest.starts_with("{\r"));
                 let fault = match value {
+                    _ if is_object
+                        && in_array.is_none()
+                        && rest[length..].starts_with(|c: char| !c.is_whitespace() && c != '{') =>
+                    {
+                        Some("has more than JSON after an object".into())
+                    }
                     _ if is_object => None,
                     Some(_) => Some("has a value that is not an object, so it cannot be a row".into()),
                     None => {
@@ -386,7 +411,11 @@ impl<'a> Chunk<'a> {
                     }
                 };
                 match fault {
-                    Some(fault) if value.is_none() && (in_array.is_some() || is_multiline) => {
+                    // Nothing tells where such a record ends.
+                    Some(fault)
+                        if (value.is_none() && in_array.is_some())
+                            || (in_array.is_none() && (is_multiline || is_indented)) =>
+                    {
                         return Err(Ending::Broken(fault));
                     }
                     Some(_) if in_array.is_none() => return self.line(fault, is_whole),

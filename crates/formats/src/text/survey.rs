@@ -38,6 +38,7 @@ pub(crate) struct Findings {
     pub(crate) lines: u64,
     pub(crate) rows: u64,
     pub(crate) bad_rows: u64,
+    pub(crate) first_bad_row: Option<Fault>,
     /// What has ended the survey.
     pub(crate) fault: Option<Fault>,
     pub(crate) doubts: u64,
@@ -89,7 +90,11 @@ impl Findings {
                     Some(text) if format.mode == Mode::Fail => {
                         return Err(Fault { line: record.line, text: text.clone() });
                     }
-                    Some(_) => self.bad_rows += 1,
+                    Some(text) => {
+                        self.first_bad_row
+                            .get_or_insert_with(|| Fault { line: record.line, text: text.clone() });
+                        self.bad_rows += 1;
+                    }
                     None => record.object.iter().for_each(|object| see_json(&mut by_name, object, 0)),
                 }
                 self.rows += 1;

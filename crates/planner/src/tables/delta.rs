@@ -60,7 +60,7 @@ impl DeltaTable {
         })
     }
 
-    pub fn of_files(FileTable { snapshot, reading }: FileTable, zone: &str) -> Result<Self> {
+    pub fn of_files(FileTable { snapshot, reading, .. }: FileTable, zone: &str) -> Result<Self> {
         Ok(Self { reading: reading.into(), ..Self::new(&snapshot.location.to_string(), &snapshot, zone)? })
     }
 
