@@ -41,9 +41,6 @@ pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str, rewrites: Rewrite
     let options = config.options_mut();
     // With one partition, DataFusion plans no exchange at which a cluster could take over.
     options.execution.target_partitions = options.execution.target_partitions.max(2);
-    // Plain Parquet files are not pruned: DataFusion trusts bounds that leave out NaN, and would drop such
-    // rows (apache/datafusion#15812).
-    options.execution.collect_statistics = false;
     // Only the rule that prunes columns brings up to date which of them can be null.
     options.execution.skip_physical_aggregate_schema_check = rewrites == Rewrites::Needed;
     options.catalog.create_default_catalog_and_schema = false;

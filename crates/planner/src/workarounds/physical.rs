@@ -10,9 +10,13 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -32,6 +36,8 @@ pub(crate) fn physical_rules() -> Vec<Rule> {
     let patched = |rule: Rule| match rule.name() {
         name if name == AggregateStatistics::new().name() => Arc::new(Patched(rule, only_for_plain_totals)),
         name if name == EnsureRequirements::new().name() => Arc::new(Patched(rule, without_constants)),
+        name if name == ProjectionPushdown::new().name() => Arc::new(Patched(rule, with_plain_filters)),
+        name if name == SanityCheckPlan::new().name() => Arc::new(Patched(rule, without_stale_limits)),
         _ => rule,
     };
     PhysicalOptimizer::new().rules.into_iter().map(patched).collect()
@@ -63,6 +69,42 @@ fn only_for_plain_totals(rule: &Rule, plan: Plan, options: &ConfigOptions) -> Re
     } else {
         rule.optimize(plan, options)
     }
+}
+
+/// The rule swaps a projection with a filter as if the filter chose no columns of its own, so that the
+/// condition may come to test another column.
+fn with_plain_filters(rule: &Rule, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let plain = plan.transform_up(|node| {
+        let Some(filter) = node.downcast_ref::<FilterExec>() else { return Ok(Transformed::no(node)) };
+        let Some(chosen) = filter.projection() else { return Ok(Transformed::no(node)) };
+        let schema = filter.input().schema();
+        let columns = chosen.iter().map(|&index| {
+            let name = schema.field(index).name();
+            (Arc::new(Column::new(name, index)) as _, name.clone())
+        });
+        let plain = FilterExecBuilder::new(Arc::clone(filter.predicate()), Arc::clone(filter.input()))
+            .with_default_selectivity(filter.default_selectivity())
+            .with_batch_size(filter.batch_size())
+            .with_fetch(filter.fetch());
+        Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(columns, Arc::new(plain.build()?))?) as Plan))
+    });
+    rule.optimize(plain?.data, options)
+}
+
+/// A `DISTINCT` that was told to stop early, and whose input has since turned out to be in order, cannot run.
+fn without_stale_limits(rule: &Rule, plan: Plan, options: &ConfigOptions) -> Result<Plan> {
+    let is_stale = |it: &&AggregateExec| {
+        it.limit_options().is_some_and(|limit| limit.descending.is_none())
+            && it.aggr_expr().is_empty()
+            && !it.is_unordered_unfiltered_group_by_distinct()
+    };
+    let runnable = plan.transform_up(|node| {
+        Ok(match node.downcast_ref().filter(is_stale) {
+            Some(distinct) => Transformed::yes(Arc::new(distinct.with_new_limit_options(None)) as Plan),
+            None => Transformed::no(node),
+        })
+    });
+    rule.optimize(runnable?.data, options)
 }
 
 /// The rule neither sorts nor shuffles by a constant. But it takes a column for one even after an outer join
