@@ -2,13 +2,16 @@
 
 A fault strikes at a drawn storage request of its statement, so it always lands in the middle of the work.
 A model says what the table must hold afterwards, and both Weir and delta-rs read it.
-`--cases 200 -s` is the long run, and prints its tally.
+`--cases 200 -s` is the long run, and prints its tally. `SOAK_SECONDS=1200` is the long form of the soak run.
 """
 
+import os
 import random
 import signal
 import threading
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -21,7 +24,9 @@ from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from harness.clients.partitions import SETTING
 from harness.network.exchange import Exchange
 from harness.network.proxy import proxy_to
+from harness.servers.flight import query
 from harness.servers.launch import deploy
+from harness.servers.memory import resident
 from harness.servers.probes import metrics, start_probed
 from harness.waiting import eventually
 
@@ -264,3 +269,122 @@ def test_a_commit_that_outlives_its_coordinator_is_whole(stage):
 
     assert run_case(*stage, killed_after_sending, "merge", "commit") == "failed, but committed"
     assert run_case(*stage, killed_before_sending, "merge", "commit") == "failed"
+
+
+class Crowd:
+    """Clients that go on through the faults. Each of their steps may fail, but neither hang nor be wrong."""
+
+    SORTED = 60_000
+
+    def __init__(self, weir):
+        self.weir, self.is_done, self.tally = weir, threading.Event(), Counter()
+        self.counts = {}
+
+    def keep(self, step, seed):
+        draw = random.Random(seed)
+        while not self.is_done.is_set():
+            self.tally[step.__name__, self.tried(step, draw, seed)] += 1
+
+    def tried(self, step, *arguments):
+        try:
+            with self.weir.connect(timeout=HANG_SECONDS) as connection:
+                step(connection, *arguments)
+        except (dbapi.Error, pa.ArrowException, OSError) as error:
+            assert "DeadlineExceeded" not in str(error), f"it hung: {step.__name__}"
+            time.sleep(0.2)
+            return "failed"
+        return "succeeded"
+
+    def write(self, connection, draw, writer):
+        """A step that failed is repeated, and does nothing if it had committed."""
+        done = self.counts.setdefault(writer, 0)
+        key, count = writer * 10 + done % 10, done // 10
+        sql = f"""
+            MERGE INTO tally t USING (SELECT {key} AS k) s ON t.k = s.k
+            WHEN MATCHED AND t.n = {count} THEN UPDATE SET n = t.n + 1
+            WHEN NOT MATCHED THEN INSERT VALUES (s.k, 1)"""
+        query(connection, sql)
+        self.counts[writer] += 1
+
+    def written(self):
+        return sorted(
+            Counter(
+                writer * 10 + at % 10 for writer, done in self.counts.items() for at in range(done)
+            ).items()
+        )
+
+    def compact(self, connection, draw, _):
+        query(connection, "OPTIMIZE tally")
+        time.sleep(draw.random() * 2)
+
+    def pause(self, connection, draw, _):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT n, lpad(n, 600, '0') AS text FROM numbers ORDER BY text")
+            time.sleep(draw.random() * 3)
+            if draw.random() < 0.6:
+                assert cursor.fetch_arrow_table()["n"].to_pylist() == list(range(self.SORTED))
+
+    def cancel(self, connection, draw, _):
+        query(connection, "SET weir.statement.timeoutSeconds = 1")
+        with pytest.raises(dbapi.Error) as stopped:
+            query(
+                connection, "SELECT count(*) FROM numbers a, numbers b, numbers c WHERE a.n * b.n + c.n = -1"
+            )
+        if "timeoutSeconds" not in str(stopped.value):
+            raise stopped.value
+        time.sleep(draw.random() * 3)
+
+
+@pytest.mark.timeout(3600)
+def test_a_soak_of_faults_under_pressure(request, binary, minio, partitions, tmp_path):
+    warehouse, draw = minio.new_bucket(), random.Random(request.config.getoption("--seed"))
+    numbers = pa.table({"n": range(Crowd.SORTED), "p": [n % PARTITIONS for n in range(Crowd.SORTED)]})
+    write_deltalake(f"{warehouse}/numbers", numbers, partition_by="p", storage_options=minio.environment())
+    with ExitStack() as stack:
+        proxy = stack.enter_context(proxy_to(minio.address, policy=Exchange.relay))
+        environment = minio.environment(proxy.address) | {"TMPDIR": str(tmp_path)}
+        weir = stack.enter_context(
+            deploy(binary, warehouse, len(WORKERS), "48m", environment=environment, probes=True)
+        )
+        create = "CREATE TABLE tally (k INT, n INT) TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')"
+        assert attempt(weir, create)[1] is None
+        scene, crowd, faults = Scene(weir, proxy, draw, partitions), Crowd(weir), 0
+        steps = [crowd.write, crowd.write, crowd.write, crowd.compact, crowd.pause, crowd.pause, crowd.cancel]
+        end = time.monotonic() + int(os.environ.get("SOAK_SECONDS", "20"))
+        with ThreadPoolExecutor(len(steps)) as threads:
+            clients = [threads.submit(crowd.keep, step, seed) for seed, step in enumerate(steps)]
+            try:
+                while (faults < len(FAULTS) or time.monotonic() < end) and not any(
+                    it.done() for it in clients
+                ):
+                    fault = FAULTS[faults % len(FAULTS)]
+                    step = "commit" if fault is Scene.commit_reply_lost else draw.choice(STEPS["merge"])
+                    with scene.struck(fault, step, 0) as strike:
+                        eventually(strike.locked, f"a request to {step}", HANG_SECONDS)
+                        time.sleep(draw.random() * (2 if faults < len(FAULTS) else 12))
+                    faults += 1
+                    time.sleep(draw.random() * 3)
+            finally:
+                crowd.is_done.set()
+        for client in clients:
+            client.result()
+        print(
+            faults,
+            "faults",
+            sorted(crowd.tally.items()),
+            {name: peak >> 20 for name, peak in weir.peaks().items()},
+        )
+        assert all(crowd.tally[step.__name__, "succeeded"] for step in steps)
+        for writer in list(crowd.counts):
+            assert crowd.tried(crowd.write, draw, writer) == "succeeded"
+        assert attempt(weir, "SELECT k, n FROM tally") == (crowd.written(), None)
+        stored = DeltaTable(f"{warehouse}/tally", storage_options=minio.environment())
+        rows = pa.table(QueryBuilder().register("t", stored).execute("SELECT k, n FROM t").read_all())
+        assert sorted(tuple(row.values()) for row in rows.to_pylist()) == crowd.written()
+        for name in weir.peaks():
+            eventually(
+                lambda name=name: not metrics(weir, name)["weir_memory_used_bytes"], f"{name}'s memory"
+            )
+            assert resident(weir.processes[name].pid, "RssAnon") < 256 << 20
+        eventually(lambda: not any(tmp_path.iterdir()), "the spill files to go")
+        assert not weir.deaths()

@@ -19,6 +19,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
+use crate::control::Control;
 use crate::trust::Exposure;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,9 +48,23 @@ pub(crate) fn probes(
 }
 
 /// Completes only by failing.
-pub(crate) async fn serve(listener: Option<TcpListener>, exposure: &Exposure, routes: Router) -> Result {
+pub(crate) async fn serve(
+    control: &Control,
+    listener: Option<TcpListener>,
+    exposure: &Exposure,
+    routes: Router,
+) -> Result {
     let Some(listener) = listener else { return std::future::pending().await };
-    let Some((chain, key)) = exposure.identity()? else { return Ok(axum::serve(listener, routes).await?) };
+    control.run(serve_here(listener.into_std()?, exposure.identity()?, routes)).await
+}
+
+async fn serve_here(
+    listener: std::net::TcpListener,
+    identity: Option<(String, String)>,
+    routes: Router,
+) -> Result {
+    let listener = TcpListener::from_std(listener)?;
+    let Some((chain, key)) = identity else { return Ok(axum::serve(listener, routes).await?) };
     let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
     let config = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?

@@ -1,6 +1,7 @@
 //! The `weir` command.
 
 mod arguments;
+mod control;
 mod demo;
 mod http;
 mod serve;

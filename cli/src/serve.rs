@@ -7,12 +7,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
+use weir_cluster::Capacity;
 use weir_console::console;
 use weir_coordinator::{Config, Coordinator, Users};
 use weir_flight::serve_flight;
 use weir_worker::WorkerService;
 
 use crate::arguments::{Server, Worker};
+use crate::control::{Control, handled_here};
 use crate::trust::Peers;
 use crate::{Result, http};
 
@@ -43,14 +45,15 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
     })?;
     let is_local = web.as_ref().is_some_and(|it| it.local_addr().is_ok_and(|own| own.ip().is_loopback()));
     let watched = coordinator.clone();
-    let routes =
-        http::probes(stop.clone(), move || watched.metrics()).merge(console(coordinator.clone(), is_local));
+    let routes = http::probes(stop.clone(), move || watched.metrics())
+        .merge(handled_here(console(coordinator.clone(), is_local)));
+    let control = Control::start()?;
     let scheme = if exposure.identity()?.is_some() { "grpc+tls" } else { "grpc" };
     tracing::info!("listening on {scheme}://{}", listener.local_addr()?);
     let connections = arguments.max_connections.get() as usize;
     tokio::select! {
         result = serve_flight(coordinator, server, listener, connections, stop.cancelled()) => Ok(result?),
-        result = http::serve(web, exposure, routes) => result,
+        result = http::serve(&control, web, exposure, routes) => result,
         () = signalled => Ok(()),
     }
 }
@@ -81,14 +84,19 @@ pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }
     tracing::info!("listening on {}", listener.local_addr()?);
     let (watched, incoming) = (service.clone(), TcpIncoming::from(listener).with_nodelay(Some(true)));
     let (routes, eviction) = service.routes();
-    let membership = async {
-        weir_cluster::hold_lease(&etcd, &url, stop.cancelled()).await;
-        service.drained().await;
-    };
+    let (control, capacity, stopped) =
+        (Control::start()?, Capacity::of_this_process(memory.bytes()), stop.clone());
+    let membership = control.run(async move {
+        let leave = async {
+            weir_cluster::hold_lease(&etcd, &url, capacity, stopped.cancelled()).await;
+            service.drained().await;
+        };
+        tokio::select! { () = leave => Ok(()), () = service.weigh_attempts() => Ok(()) }
+    });
     tokio::select! {
         result = server.add_routes(routes).serve_with_incoming(incoming) => Ok(result?),
-        result = http::serve(web, &exposure, http::probes(stop.clone(), move || watched.metrics())) => result,
-        () = membership => Ok(()),
+        result = http::serve(&control, web, &exposure, http::probes(stop.clone(), move || watched.metrics())) => result,
+        result = membership => result,
         () = eviction => Ok(()),
         () = signalled => Ok(()),
     }

@@ -48,7 +48,8 @@ pub struct Coordinator {
 impl Coordinator {
     /// Must be called within a multi-threaded Tokio runtime.
     pub fn new(config: Config) -> Result<Arc<Self>, Error> {
-        let catalog = Arc::new(Catalog::new(&config.warehouse, config.allowed_paths)?);
+        let catalog =
+            Arc::new(Catalog::new(&config.warehouse, config.allowed_paths, config.memory_bytes / 8)?);
         let (etcd, channels) = config.cluster.unzip();
         let (cluster, channels) = (etcd.map(Membership::watch), channels.unwrap_or_default());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -113,6 +114,6 @@ impl Coordinator {
         let rewrites = if settings.is_on(Setting::Optimizer) { Rewrites::All } else { Rewrites::Needed };
         self.planners
             .get_with((zone.into(), rewrites), || Planner::new(self.runtime.clone(), zone, rewrites))
-            .for_statement(partitions)
+            .for_statement(partitions, self.executor.capacity().cores)
     }
 }

@@ -4,10 +4,11 @@ use std::panic::AssertUnwindSafe;
 
 use datafusion::common::{Result, internal_err};
 use futures::FutureExt;
+use weir_worker::Scope;
 
 /// `work`, with a panic turned into an error.
 pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work)
+    AssertUnwindSafe(Scope::new().run(work))
         .catch_unwind()
         .await
         .unwrap_or_else(|_| internal_err!("the statement panicked; the log has the cause"))

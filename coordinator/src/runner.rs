@@ -16,6 +16,7 @@ use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use weir_delta::{Location, PruningPredicate};
 use weir_planner::{Planner, in_memory, known_rows};
+use weir_proto::NewFile;
 use weir_spark_sql::Once;
 
 use crate::activity::{Activities, Activity};
@@ -169,7 +170,14 @@ impl Observer for Recorder {
         self.activities.metrics.retries.inc();
     }
 
-    fn finished(&self, scans: Vec<ScanReport>) {
+    fn lost_heavy_worker(&self) -> usize {
+        let mut state = self.activity.state.lock();
+        state.heavy_losses += 1;
+        state.heavy_losses
+    }
+
+    fn finished(&self, scans: Vec<ScanReport>, files: Vec<NewFile>) {
+        self.activity.leftovers.lock().extend(files);
         let metrics = &self.activities.metrics;
         // A scan of files that the statement selected itself would count those a second time.
         for ScanReport { summary, .. } in scans.iter().filter(|report| report.read_set.is_some()) {

@@ -84,6 +84,8 @@ settings! {
     ConflictRetries: WEIR "conflict.maxRetries", Kind::Count, "20", "How often a statement runs again after a conflict with another commit.";
     Timeout: WEIR "statement.timeoutSeconds", Kind::Count, "0",
         "A statement that takes longer, its wait in the queue included, is stopped. 0 is no limit.";
+    Idle: WEIR "statement.idleSeconds", Kind::Count, "600",
+        "A query whose client takes no rows for this long is stopped. 0 is no limit.";
     AutoMerge: DB "schema.autoMerge.enabled", Kind::Flag, "false",
         "`MERGE` and `INSERT` add the columns that their source has and the table lacks.";
     AppId: DB "write.txnAppId", Kind::Text, "",

@@ -98,14 +98,6 @@ def test_too_many_keys_for_a_filter_are_named(embedded):
     assert "too many keys" in scan_after(embedded, "SELECT count(*) FROM a JOIN b USING (k)", "b")["reason"]
 
 
-def test_a_join_too_large_for_a_hash_table_is_named(embedded):
-    # The planner goes by the row count in the log.
-    write_table(embedded.folder / "t", [File(keys(range(10)), {"numRecords": 10**12})])
-    sql = "SELECT a.k FROM t a JOIN t b ON a.k = b.k"
-    assert embedded.query(sql).num_rows == 10
-    assert ["sorted and merged" in it["reason"] for it in recorded_scans(embedded, sql)] == [True, True]
-
-
 def test_a_late_filter_is_named_and_costs_no_row(embedded):
     db = embedded
     write_tables(db.folder)

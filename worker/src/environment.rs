@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::Result;
-use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::object_store::ObjectStoreRegistry;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
 use object_store::ObjectStore;
 use prometheus_client::metrics::gauge::ConstGauge;
@@ -14,18 +15,23 @@ use prometheus_client::registry::Registry;
 use url::Url;
 use weir_delta::Location;
 
+use crate::pool::Share;
+use crate::spill::{SpillFiles, remove_orphans};
+
 const SPILL_FILES_AT_ONCE: usize = 8;
 
 /// The part of this process's memory that keeps Parquet footers.
 pub(crate) static FOOTER_CACHE_BYTES: OnceLock<u64> = OnceLock::new();
 
-/// Shares `memory_bytes` between the footer cache and a pool. Spill files go to the temporary folder.
+/// Shares `memory_bytes` between the footer cache and a pool.
 pub fn runtime(memory_bytes: u64) -> Result<Arc<RuntimeEnv>> {
     let footers = *FOOTER_CACHE_BYTES.get_or_init(|| memory_bytes / 16);
-    let pool = Arc::new(crate::pool::Pool::new(memory_bytes.saturating_sub(footers) as usize));
+    let pool = Arc::new(Share::new(memory_bytes.saturating_sub(footers) as usize));
+    remove_orphans();
+    let spill = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillFiles));
     RuntimeEnvBuilder::new()
         .with_memory_pool(pool)
-        .with_max_spill_merge_fan_in(SPILL_FILES_AT_ONCE)
+        .with_disk_manager_builder(spill.with_max_spill_merge_fan_in(SPILL_FILES_AT_ONCE))
         .with_object_store_registry(Arc::new(Stores))
         .build_arc()
 }
@@ -69,7 +75,17 @@ pub fn session_config(mut config: SessionConfig, zone: &str) -> SessionConfig {
     execution.enable_ansi_mode = true;
     // The pool never refuses a merge, so nothing need be set aside for one.
     execution.sort_spill_reservation_bytes = 0;
-    config
+    // A shuffle whose inputs have two spill files open can wait for ever (apache/datafusion#24883), so each batch
+    // ends its file.
+    config.set_usize("datafusion.execution.max_spill_file_size_bytes", 1)
+}
+
+/// What each of `parts` may hold of the pool.
+pub(crate) fn part_of_memory(context: &TaskContext, parts: usize) -> usize {
+    match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes / parts.max(1),
+        _ => usize::MAX,
+    }
 }
 
 pub fn with_functions(builder: SessionStateBuilder) -> SessionStateBuilder {

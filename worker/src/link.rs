@@ -1,31 +1,39 @@
 //! One process's end of the exchange with the coordinator, for one attempt at a statement.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
+use std::time::Duration;
 
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion_distributed::DistributedTaskContext;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
+use weir_delta::Location;
 use weir_error::{Error, ErrorClass};
 use weir_filter::{Comparison, Filter, Keys};
-use weir_proto::{Outcome, ScanCounts, Split, TaskId, to_coordinator, to_worker};
+use weir_proto::{Heavy, NewFile, Outcome, ScanCounts, Split, TaskId, to_coordinator, to_worker};
 
+use crate::leftovers::delete_files;
+use crate::pool::Share;
+use crate::scope::{Scope, ended};
 use crate::wire::{decode_failure, encode_failure};
 
-/// Panics in this process. To its readers, a task that panics looks like one that has finished, so
-/// any panic during an attempt fails that attempt, or rows could be missing in silence.
-static PANICS: AtomicU64 = AtomicU64::new(0);
+/// Rows up to this wide never call for smaller batches.
+const NARROW_BYTES: usize = 128;
+/// Time for the writers of an abandoned attempt to stop.
+const WRITERS_GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub struct CoordinatorLink {
-    /// Carries at most one message for each partition of each plan node.
+    /// Carries a bounded number of messages for each partition of each plan node.
     outbox: mpsc::UnboundedSender<to_coordinator::Message>,
     state: Mutex<State>,
     arrival: Notify,
-    panics_before: u64,
+    scope: Arc<Scope>,
+    share: Arc<Share>,
+    runtime: Arc<RuntimeEnv>,
 }
 
 #[derive(Debug, Default)]
@@ -36,6 +44,12 @@ struct State {
     assignments: HashMap<(u32, u32), Assignment>,
     counts: HashMap<u32, ScanCounts>,
     failure: Option<Error>,
+    /// Those that the coordinator has not been told of.
+    files: Vec<NewFile>,
+    /// The widest rows that the coordinator has been told of.
+    row_bytes: usize,
+    is_heavy: bool,
+    is_finished: bool,
     is_closed: bool,
 }
 
@@ -48,18 +62,25 @@ enum Assignment {
 
 impl CoordinatorLink {
     /// A link, and the messages that it has for the coordinator.
-    pub fn new() -> (Arc<Self>, mpsc::UnboundedReceiver<to_coordinator::Message>) {
-        static COUNT_PANICS: Once = Once::new();
-        COUNT_PANICS.call_once(|| {
-            let report = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                PANICS.fetch_add(1, Ordering::SeqCst);
-                report(panic);
-            }));
-        });
+    pub fn new(
+        process: &RuntimeEnv,
+    ) -> Result<(Arc<Self>, mpsc::UnboundedReceiver<to_coordinator::Message>)> {
+        let share = process.memory_pool.downcast_ref::<Share>().map(Share::sibling);
+        let share = Arc::new(share.ok_or_else(|| internal_datafusion_err!("a runtime without Weir's pool"))?);
+        let runtime = Arc::new(RuntimeEnv { memory_pool: share.clone(), ..process.clone() });
         let (outbox, messages) = mpsc::unbounded_channel();
-        let panics_before = PANICS.load(Ordering::SeqCst);
-        (Arc::new(Self { outbox, state: Mutex::default(), arrival: Notify::new(), panics_before }), messages)
+        let (state, arrival, scope) = (Mutex::default(), Notify::new(), Scope::new());
+        Ok((Arc::new(Self { outbox, state, arrival, scope, share, runtime }), messages))
+    }
+
+    /// What the attempt's plan must be executed and polled in.
+    pub fn scope(&self) -> Arc<Scope> {
+        self.scope.clone()
+    }
+
+    /// The process's, with the attempt's share of its memory.
+    pub fn runtime(&self) -> Arc<RuntimeEnv> {
+        self.runtime.clone()
     }
 
     /// Takes a message from the coordinator.
@@ -84,19 +105,64 @@ impl CoordinatorLink {
                 self.arrival.notify_waiters();
             }
             to_worker::Message::Finish(_) => {
-                let has_panicked = PANICS.load(Ordering::SeqCst) != self.panics_before;
+                let has_panicked = self.scope.may_have_panicked();
+                state.is_finished = true;
                 let fault = if has_panicked { "a task panicked; the worker's log has the cause" } else { "" };
-                let scans = std::mem::take(&mut state.counts);
+                let (scans, files) = (std::mem::take(&mut state.counts), std::mem::take(&mut state.files));
                 let failure = state.failure.as_ref().map(encode_failure);
-                self.send(to_coordinator::Message::Outcome(Outcome { scans, fault: fault.into(), failure }));
+                self.send(to_coordinator::Message::Outcome(Outcome {
+                    scans,
+                    fault: fault.into(),
+                    failure,
+                    files,
+                }));
             }
         }
     }
 
-    /// Fails every wait, now and later.
+    /// Fails every wait, now and later, and deletes the files that the coordinator cannot have committed.
     pub fn close(&self) {
-        self.state.lock().is_closed = true;
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        self.scope.end();
         self.arrival.notify_waiters();
+        let files = std::mem::take(&mut state.files);
+        if !files.is_empty()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async {
+                tokio::time::sleep(WRITERS_GRACE).await;
+                delete_files(files).await
+            });
+        }
+    }
+
+    /// Must come before the file is created.
+    pub(crate) fn record_file(&self, table: &Location, path: &str) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.is_finished || state.is_closed {
+            return Err(ended());
+        }
+        state.files.push(NewFile { table: table.url().to_string(), path: path.into() });
+        Ok(())
+    }
+
+    /// A scan has met rows of this width.
+    pub(crate) fn record_width(&self, row_bytes: usize) {
+        let mut state = self.state.lock();
+        if row_bytes > NARROW_BYTES.max(2 * state.row_bytes) {
+            state.row_bytes = row_bytes;
+            self.send(to_coordinator::Message::RowBytes(row_bytes as u64));
+        }
+    }
+
+    /// Tells the coordinator, once, if this attempt may be the death of this process.
+    pub(crate) fn report_weight(&self, is_process_heavy: bool) {
+        if (is_process_heavy || self.share.is_large())
+            && !std::mem::replace(&mut self.state.lock().is_heavy, true)
+        {
+            self.send(to_coordinator::Message::Heavy(Heavy {}));
+        }
     }
 
     /// The link of the running attempt, and the id of this task among those that run `node`.
@@ -129,7 +195,7 @@ impl CoordinatorLink {
             {
                 let mut state = self.state.lock();
                 if state.is_closed {
-                    return Err(exec_datafusion_err!("the coordinator has ended this statement"));
+                    return Err(ended());
                 }
                 let ask = || {
                     self.send(to_coordinator::Message::RequestSplits(task_id));
@@ -154,19 +220,5 @@ impl CoordinatorLink {
 
     pub(crate) fn count(&self, scan: u32, add: impl FnOnce(&mut ScanCounts)) {
         add(self.state.lock().counts.entry(scan).or_default());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_on_any_thread_faults_the_attempt() {
-        let (link, mut messages) = CoordinatorLink::new();
-        std::thread::spawn(|| panic!("on purpose")).join().unwrap_err();
-        link.deliver(to_worker::Message::Finish(weir_proto::Finish {}));
-        let Ok(to_coordinator::Message::Outcome(outcome)) = messages.try_recv() else { panic!("no outcome") };
-        assert!(outcome.fault.contains("panicked"));
     }
 }

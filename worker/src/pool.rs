@@ -1,93 +1,153 @@
-//! A memory pool in which an operator that can spill always makes progress.
+//! The memory of a process, and each attempt's share of it.
 //!
-//! In a pool that is first come, first served, one sorter takes everything, and the next fails for want of
+//! First come, first served will not do: one sorter would take everything, and the next would fail for want of
 //! room for a single batch.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::common::{Result, human_readable_size, resources_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use parking_lot::Mutex;
 use weir_error::datafusion_text::is_merge_consumer;
 
+/// As fractions of the pool: what operators that can spill divide among themselves, and how full the pool may be
+/// before even one that is within its part must spill.
+const SPILLABLE: f64 = 0.6;
+const CROWDED: f64 = 0.8;
+/// What one attempt may hold that cannot spill. A hash join briefly copies its rows without asking.
+const UNSPILLABLE: f64 = 0.66;
+/// What the attempts get together however full the pool is, so that none starves.
+const OWED: f64 = 0.25;
+
 #[derive(Debug)]
-pub(crate) struct Pool {
+struct Pool {
     limit: usize,
     used: AtomicUsize,
+    /// The shares that hold anything.
+    holders: AtomicUsize,
 }
 
-impl Pool {
+/// What one attempt sees of the pool.
+#[derive(Debug)]
+pub(crate) struct Share {
+    pool: Arc<Pool>,
+    held: Mutex<Held>,
+}
+
+#[derive(Debug, Default)]
+struct Held {
+    total: usize,
+    unspillable: usize,
+    /// By consumer, for those that hold anything.
+    spillable: HashMap<usize, usize>,
+}
+
+impl Share {
+    /// The first share of a new pool.
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, used: AtomicUsize::new(0) }
+        Self { pool: Arc::new(Pool { limit, used: 0.into(), holders: 0.into() }), held: Mutex::default() }
+    }
+
+    pub(crate) fn sibling(&self) -> Self {
+        Self { pool: self.pool.clone(), held: Mutex::default() }
+    }
+
+    pub(crate) fn is_large(&self) -> bool {
+        self.held.lock().total > self.pool.limit / 4
+    }
+
+    fn grants(&self, held: &Held, reservation: &MemoryReservation, bytes: usize) -> bool {
+        let (Pool { limit, used, holders }, consumer) = (&*self.pool, reservation.consumer());
+        let fits =
+            |before: usize, fraction: f64| before.saturating_add(bytes) as f64 <= *limit as f64 * fraction;
+        let (used, attempts) =
+            (used.load(Relaxed), (holders.load(Relaxed) + usize::from(held.total == 0)) as f64);
+        let owed = OWED / attempts.max(4.0);
+        // A merge reserves again what its sorters hold, and they free that only as it takes their batches.
+        // Refusing it would fail a sort that fits.
+        if is_merge_consumer(consumer.name()) {
+            return true;
+        }
+        if !consumer.can_spill() {
+            return fits(held.unspillable, owed) || fits(used, 1.0) && fits(held.unspillable, UNSPILLABLE);
+        }
+        let (own, part) = (held.spillable.get(&consumer.id()).copied(), SPILLABLE / attempts);
+        let spillers = (held.spillable.len() + usize::from(own.is_none())) as f64;
+        // Spilling gains nothing for an operator that holds no more than a few batches, so a refusal would
+        // fail the statement.
+        let is_least = match reservation.size() {
+            0 => fits(0, 1.0),
+            size => size / 2 <= bytes && fits(0, 0.125),
+        };
+        is_least
+            || fits(held.total, owed)
+            || fits(used, SPILLABLE) && fits(held.total, part)
+            || fits(used, CROWDED) && fits(own.unwrap_or(0), part / spillers)
+    }
+
+    fn record(&self, held: &mut Held, reservation: &MemoryReservation, change: isize) {
+        let (consumer, had_any) = (reservation.consumer(), held.total > 0);
+        held.total = held.total.saturating_add_signed(change);
+        if consumer.can_spill() {
+            match held.spillable.remove(&consumer.id()).unwrap_or(0).saturating_add_signed(change) {
+                0 => {}
+                own => drop(held.spillable.insert(consumer.id(), own)),
+            }
+        } else if !is_merge_consumer(consumer.name()) {
+            held.unspillable = held.unspillable.saturating_add_signed(change);
+        }
+        // Both sums wrap, so a negative change subtracts.
+        self.pool.used.fetch_add(change as usize, Relaxed);
+        self.pool.holders.fetch_add(usize::from(held.total > 0).wrapping_sub(had_any.into()), Relaxed);
     }
 }
 
-impl fmt::Display for Pool {
+impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} of {} are in use",
-            human_readable_size(self.reserved()),
-            human_readable_size(self.limit)
-        )
+        let [used, limit] = [self.reserved(), self.pool.limit].map(human_readable_size);
+        write!(f, "{used} of {limit} are in use")
     }
 }
 
-impl MemoryPool for Pool {
+impl MemoryPool for Share {
     fn name(&self) -> &str {
         "weir"
     }
 
-    fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        self.used.fetch_add(bytes, Relaxed);
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.record(&mut self.held.lock(), reservation, bytes as isize);
     }
 
-    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        self.used.fetch_sub(bytes, Relaxed);
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.record(&mut self.held.lock(), reservation, -(bytes as isize));
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        let (consumer, own) = (reservation.consumer(), reservation.size());
-        let ceiling = match consumer.can_spill() {
-            // A merge reserves again what its sorters hold, and they free that only as it takes their
-            // batches. Refusing it would fail a sort that fits.
-            _ if is_merge_consumer(consumer.name()) => usize::MAX,
-            // An operator that holds nothing has nothing to spill, so refusing its first batch would fail
-            // the statement.
-            true if own == 0 && bytes <= self.limit => usize::MAX,
-            // A large consumer spills early, which leaves a quarter to those that cannot.
-            true if own.saturating_add(bytes) > self.limit / 32 => self.limit / 4 * 3,
-            // The cases above may overdraw the pool, which must not fail a consumer that needs
-            // next to nothing.
-            false if own.saturating_add(bytes) <= self.limit / 32 => usize::MAX,
-            _ => self.limit,
-        };
-        let grown = self
-            .used
-            .fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|sum| *sum <= ceiling));
-        grown.map(drop).map_err(|_| {
-            resources_datafusion_err!(
-                "{} asked for {} more, and {self}",
-                consumer.name(),
-                human_readable_size(bytes)
-            )
-        })
+        let mut held = self.held.lock();
+        if bytes > 0 && !self.grants(&held, reservation, bytes) {
+            let (name, asked) = (reservation.consumer().name(), human_readable_size(bytes));
+            return Err(resources_datafusion_err!("{name} asked for {asked} more, and {self}"));
+        }
+        self.record(&mut held, reservation, bytes as isize);
+        Ok(())
     }
 
+    /// By all shares together.
     fn reserved(&self) -> usize {
-        self.used.load(Relaxed)
+        self.pool.used.load(Relaxed)
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        MemoryLimit::Finite(self.limit)
+        MemoryLimit::Finite(self.pool.limit)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use datafusion::execution::memory_pool::MemoryConsumer;
 
     use super::*;
@@ -96,26 +156,29 @@ mod tests {
 
     #[test]
     fn what_is_granted_depends_on_who_asks() {
-        // The consumer and whether it can spill, what others hold, what it holds, what it asks for,
+        // The consumer and whether it can spill, what another attempt holds, what it holds, what it asks for,
         // and the answer.
         let cases = [
-            ("hash table", false, 0, 0, LIMIT, true),
-            ("hash table", false, 0, 0, LIMIT + 1, false),
+            ("hash table", false, 0, 0, 2100, true),
+            ("hash table", false, 0, 0, 2200, false),
             ("hash table", false, 2400, 200, 600, true),
             ("hash table", false, 2400, 200, 601, false),
-            ("small hash table", false, LIMIT, 0, 100, true),
-            ("small hash table", false, LIMIT, 100, 1, false),
-            ("sorter", true, 0, 2000, 400, true),
-            ("sorter", true, 0, 2000, 401, false),
-            ("small sorter", true, 3000, 50, 50, true),
+            ("small hash table", false, LIMIT, 0, 200, true),
+            ("small hash table", false, LIMIT, 200, 1, false),
+            ("sorter", true, 0, 1800, 100, true),
+            ("sorter", true, 0, 1900, 100, false),
+            ("sorter beside another", true, 1500, 800, 100, true),
+            ("sorter beside another", true, 100, 900, 100, false),
+            ("small sorter", true, LIMIT, 150, 50, true),
             ("sorter with no batch yet", true, LIMIT, 0, LIMIT, true),
             ("sorter with no batch yet", true, 0, 0, LIMIT + 1, false),
             ("ExternalSorterMerge[0]", false, LIMIT, 500, 500, true),
             ("SortPreservingMergeExec[0]", false, LIMIT, 500, 500, true),
         ];
         for (name, can_spill, others, own, asked, is_granted) in cases {
-            let pool: Arc<dyn MemoryPool> = Arc::new(Pool::new(LIMIT));
-            let held = MemoryConsumer::new("others").register(&pool);
+            let share = Share::new(LIMIT);
+            let [other, pool]: [Arc<dyn MemoryPool>; 2] = [Arc::new(share.sibling()), Arc::new(share)];
+            let held = MemoryConsumer::new("others").register(&other);
             let reservation = MemoryConsumer::new(name).with_can_spill(can_spill).register(&pool);
             held.grow(others);
             reservation.grow(own);
@@ -124,5 +187,12 @@ mod tests {
             drop((held, reservation));
             assert_eq!(pool.reserved(), 0);
         }
+    }
+
+    #[test]
+    fn many_small_consumers_do_not_overdraw_the_pool() {
+        let pool: Arc<dyn MemoryPool> = Arc::new(Share::new(LIMIT));
+        let tables: Vec<_> = (0..200).map(|_| MemoryConsumer::new("hash table").register(&pool)).collect();
+        assert_eq!(tables.iter().filter(|it| it.try_grow(LIMIT / 100).is_ok()).count(), 66);
     }
 }

@@ -3,21 +3,29 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
-use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
     apply_expression_roots,
 };
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use weir_error::datafusion_text::is_hash_table_too_large;
 
 use crate::step_input::StepInput;
 use crate::{Bin, Collect, Write, WriteOutput};
+
+const JOIN: &str = ", in join ";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Step {
@@ -29,6 +37,12 @@ pub enum Step {
     Sorted(Vec<(bool, bool)>),
     /// Passes rows through, and says nothing of their order or of columns that are constant or equal.
     Opaque,
+    /// Runs the window that is its input, in bounded memory.
+    Window,
+    /// Passes rows through, and starts on the first before it is asked for.
+    Eager,
+    /// Passes the rows of a hash join through, and gives its number to the error of a table that does not fit.
+    Join(u32),
 }
 
 #[derive(Clone, Debug)]
@@ -56,7 +70,7 @@ impl StepExec {
             )
         };
         let properties = match &*step {
-            Step::Collect(_) => input.properties().clone(),
+            Step::Collect(_) | Step::Window | Step::Eager | Step::Join(_) => input.properties().clone(),
             Step::Sorted(directions) => {
                 let key = |(expr, &(descending, nulls_first)): (&PhysicalExprRef, _)| {
                     PhysicalSortExpr::new(expr.clone(), SortOptions { descending, nulls_first })
@@ -87,7 +101,8 @@ impl DisplayAs for StepExec {
                 let filters = collect.filters.iter().zip(&self.expressions);
                 write!(f, "{}", filters.map(|(id, key)| format!("filter {id} from {key}")).join(", "))
             }
-            Step::Opaque => Ok(()),
+            Step::Opaque | Step::Window | Step::Eager => Ok(()),
+            Step::Join(number) => write!(f, "join {number}"),
             Step::Sorted(_) => write!(f, "by {}", self.expressions.iter().join(", ")),
             Step::Bin(Bin::ByPartition { .. }) => write!(f, "by partition"),
             Step::Bin(Bin::Curve { cuts, .. }) => write!(f, "by curve, cells={}", cuts.len() + 1),
@@ -105,6 +120,9 @@ impl ExecutionPlan for StepExec {
             Step::Bin(_) => "BinExec",
             Step::Sorted(_) => "SortedExec",
             Step::Opaque => "OpaqueExec",
+            Step::Window => "SpillingWindowExec",
+            Step::Eager => "EagerExec",
+            Step::Join(_) => "NumberedExec",
             Step::Write(_) => "WriteExec",
         }
     }
@@ -118,7 +136,7 @@ impl ExecutionPlan for StepExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![matches!(*self.step, Step::Collect(_) | Step::Sorted(_))]
+        vec![!matches!(*self.step, Step::Bin(_) | Step::Write(_) | Step::Opaque)]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -141,19 +159,60 @@ impl ExecutionPlan for StepExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let run = StepInput {
-            input: self.input.execute(partition, context.clone())?,
-            expressions: self.expressions.clone(),
-            partition: partition as u32,
-            partitions: self.input.output_partitioning().partition_count() as u32,
-            context,
+        let input = || self.input.execute(partition, context.clone());
+        let run = || {
+            Result::<_>::Ok(StepInput {
+                input: input()?,
+                expressions: self.expressions.clone(),
+                partition: partition as u32,
+                partitions: self.input.output_partitioning().partition_count() as u32,
+                context: context.clone(),
+            })
         };
         let batches = match &*self.step {
-            Step::Collect(collect) => collect.run(run)?,
-            Step::Bin(bin) => bin.run(run)?,
-            Step::Sorted(_) | Step::Opaque => return Ok(run.input),
-            Step::Write(write) => write.run(run)?,
+            Step::Collect(collect) => collect.run(run()?)?,
+            Step::Bin(bin) => bin.run(run()?)?,
+            Step::Sorted(_) | Step::Opaque => return input(),
+            Step::Window => crate::window::run(&*self.input, partition, context.clone())?,
+            Step::Eager => eager(input()?),
+            &Step::Join(number) => {
+                make_cooperative(input()?).map_err(move |error| numbered(error, number)).boxed()
+            }
+            Step::Write(write) => write.run(run()?)?,
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
+}
+
+fn eager(input: SendableRecordBatchStream) -> BoxStream<'static, Result<RecordBatch>> {
+    let started = SpawnedTask::spawn(input.into_future());
+    let batches = async {
+        let (first, rest) = started.await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+        Result::<_>::Ok(stream::iter(first.map(|first| stream::iter([first]).chain(rest))).flatten())
+    };
+    stream::once(batches).try_flatten().boxed()
+}
+
+fn numbered(error: DataFusionError, number: u32) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::ResourcesExhausted(message)
+            if is_hash_table_too_large(&error) && !message.contains(JOIN) =>
+        {
+            DataFusionError::ResourcesExhausted(format!("{message}{JOIN}{number}"))
+        }
+        _ => error,
+    }
+}
+
+/// The number of the join whose hash table did not fit, if that is what `error` says.
+pub fn overflowed_join(error: &DataFusionError) -> Option<u32> {
+    error
+        .find_root()
+        .message()
+        .split_once(JOIN)?
+        .1
+        .split(|it: char| !it.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }

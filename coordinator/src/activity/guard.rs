@@ -1,28 +1,37 @@
 //! Follows one statement from its start to its end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use tracing::Instrument;
 use weir_error::{Error, ErrorClass};
 
 use super::{Activities, Activity, Phase};
 use crate::answer::Answer;
+use crate::execution::PAUSE;
 
 /// A statement that has not ended. Dropping it counts as its cancellation.
 pub(crate) struct StatementGuard {
     activities: Arc<Activities>,
     activity: Arc<Activity>,
     span: tracing::Span,
+    /// How long its client may take no rows. Zero is no limit.
+    idle_limit: Duration,
 }
 
 impl StatementGuard {
-    pub(crate) fn begin(activities: &Arc<Activities>, activity: &Arc<Activity>) -> Result<Self, Error> {
+    pub(crate) fn begin(
+        activities: &Arc<Activities>,
+        activity: &Arc<Activity>,
+        idle_limit: Duration,
+    ) -> Result<Self, Error> {
         activities.open(activity)?;
         let span = tracing::info_span!("run", statement = activity.id);
-        Ok(Self { activities: activities.clone(), activity: activity.clone(), span })
+        Ok(Self { activities: activities.clone(), activity: activity.clone(), span, idle_limit })
     }
 
     /// Runs a statement. If it is a query, it ends with its rows.
@@ -30,7 +39,9 @@ impl StatementGuard {
         self,
         work: impl Future<Output = Result<Answer, Error>>,
     ) -> Result<Answer, Error> {
-        match self.unless_stopped(work).await {
+        let result = self.unless_stopped(work).await;
+        self.activity.sweep().await;
+        match result {
             Ok(answer) if answer.affected.is_none() => Ok(self.follow(answer)),
             result => {
                 self.end(result.as_ref().err());
@@ -44,12 +55,10 @@ impl StatementGuard {
         let start = async move {
             let (sender, receiver) = mpsc::channel(1);
             let task = SpawnedTask::spawn(async move {
+                let guard = &self;
                 let pump = async move {
                     while let Some(batch) = batches.try_next().await? {
-                        sender
-                            .send(batch)
-                            .await
-                            .map_err(|_| Error::new(ErrorClass::Cancelled, "the client has left"))?;
+                        guard.room_in(&sender).await?.send(batch);
                     }
                     Ok(())
                 };
@@ -67,6 +76,27 @@ impl StatementGuard {
             })
         };
         Answer { schema, batches: stream::once(start).flatten().boxed(), affected }
+    }
+
+    /// While its client pauses, a statement gives up its permit to run.
+    async fn room_in<'a, T>(&self, sender: &'a mpsc::Sender<T>) -> Result<mpsc::Permit<'a, T>, Error> {
+        let left = |_| Error::new(ErrorClass::Cancelled, "the client has left");
+        if let Ok(room) = timeout(PAUSE, sender.reserve()).await {
+            return room.map_err(left);
+        }
+        let had_permit = self.activity.state.lock().permit.take().is_some();
+        let rest =
+            if self.idle_limit.is_zero() { Duration::MAX } else { self.idle_limit.saturating_sub(PAUSE) };
+        let Ok(room) = timeout(rest, sender.reserve()).await else {
+            let seconds = self.idle_limit.as_secs();
+            let message = format!("the client took no rows for {seconds} s; see weir.statement.idleSeconds");
+            return Err(Error::new(ErrorClass::TimedOut, message));
+        };
+        let room = room.map_err(left)?;
+        if had_permit {
+            self.activities.queue(&self.activity).await;
+        }
+        Ok(room)
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -103,11 +133,12 @@ impl Drop for StatementGuard {
         if matches!(state.phase, Phase::Queued | Phase::Running) {
             state.phase = Phase::Cancelled;
         }
-        (state.permit, state.elapsed) = (None, Some(started.elapsed()));
+        (state.permit, state.turn, state.elapsed) = (None, None, Some(started.elapsed()));
         let (outcome, elapsed_ms) = (state.phase.name(), started.elapsed().as_millis() as u64);
         let (files_read, error) = (state.progress.files_read, state.error.as_deref());
         tracing::info!(statement = id, user, outcome, elapsed_ms, files_read, error, "ended");
         drop(state);
+        drop(self.activity.sweep());
         self.activities.metrics.statements.get_or_create(&[("outcome", outcome)]).inc();
         self.activities.retire(&self.activity);
     }

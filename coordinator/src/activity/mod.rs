@@ -5,6 +5,7 @@ mod metrics;
 mod monitor;
 mod record;
 mod registry;
+mod turns;
 
 pub(crate) use self::guard::StatementGuard;
 pub use self::monitor::Monitor;

@@ -10,7 +10,9 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use weir_error::{Error, ErrorClass, SERIAL_MARK, without_secrets};
+use weir_worker::{Leftovers, delete_files};
 
+use super::turns::Turn;
 use crate::execution::ScanSummary;
 
 /// What is kept of a statement's text and of its plans, and of its scans.
@@ -59,6 +61,8 @@ pub struct Activity {
     /// Held during a commit. Cancellation waits for it, or the client could not know whether the
     /// commit landed.
     pub(crate) commit_lock: tokio::sync::Mutex<()>,
+    /// What the statement has written, and not begun to commit.
+    pub(crate) leftovers: Mutex<Leftovers>,
     pub(super) kill: CancellationToken,
     /// Set once the statement has been admitted from the queue.
     pub(super) admitted: OnceCell<()>,
@@ -75,6 +79,11 @@ pub(crate) struct ActivityState {
     pub(crate) scans: Vec<ScanSummary>,
     /// `None` until the statement has ended.
     pub(crate) elapsed: Option<Duration>,
+    /// Workers that were lost while they used much memory.
+    pub(crate) heavy_losses: usize,
+    /// Whether the last conflict was with a commit that changed no row.
+    pub(crate) lost_to_compaction: bool,
+    pub(crate) turn: Option<Arc<Turn>>,
     pub(super) permit: Option<OwnedSemaphorePermit>,
 }
 
@@ -88,6 +97,7 @@ impl Activity {
             started_at: Utc::now(),
             state: Mutex::default(),
             commit_lock: Default::default(),
+            leftovers: Mutex::default(),
             kill: CancellationToken::new(),
             admitted: OnceCell::new(),
             started: Instant::now(),
@@ -144,6 +154,19 @@ impl Activity {
         state.progress.bytes_read += scan.bytes_read;
         if state.scans.len() < MAX_SCANS {
             state.scans.push(scan);
+        }
+    }
+
+    /// Deletes what was written and not committed.
+    pub(crate) fn sweep(&self) -> impl Future<Output = ()> + use<> {
+        delete_files(self.leftovers.lock().take_all())
+    }
+
+    /// After a conflict: has this coordinator's other writers to the table wait until the statement ends.
+    pub(crate) async fn take_turn(&self) {
+        let turn = self.state.lock().turn.clone();
+        if let Some(turn) = turn {
+            turn.take().await;
         }
     }
 

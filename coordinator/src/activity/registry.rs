@@ -10,6 +10,7 @@ use tokio::sync::Semaphore;
 use weir_error::{Error, ErrorClass};
 
 use super::metrics::Metrics;
+use super::turns::Turns;
 use super::{Activity, Phase};
 
 /// Statements that are kept after their end.
@@ -21,6 +22,7 @@ const DRAIN_GRACE: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub(crate) struct Activities {
     pub(crate) metrics: Metrics,
+    pub(crate) turns: Turns,
     lists: Mutex<Lists>,
     permits: Arc<Semaphore>,
 }
@@ -36,6 +38,7 @@ impl Activities {
     pub(crate) fn new(at_once: usize) -> Arc<Self> {
         Arc::new(Self {
             metrics: Metrics::default(),
+            turns: Turns::default(),
             lists: Mutex::default(),
             permits: Arc::new(Semaphore::new(at_once)),
         })
@@ -89,15 +92,16 @@ impl Activities {
         }
     }
 
-    /// Waits for a permit to run, which the statement holds until its end.
+    /// Waits for a permit to run, which the statement holds until it ends or its client pauses.
     pub(crate) async fn admit(&self, activity: &Activity) {
-        let wait = || async {
-            activity.state.lock().phase = Phase::Queued;
-            let permit = self.permits.clone().acquire_owned().await.ok();
-            let mut state = activity.state.lock();
-            (state.phase, state.permit) = (Phase::Running, permit);
-        };
-        activity.admitted.get_or_init(wait).await;
+        activity.admitted.get_or_init(|| self.queue(activity)).await;
+    }
+
+    pub(super) async fn queue(&self, activity: &Activity) {
+        activity.state.lock().phase = Phase::Queued;
+        let permit = self.permits.clone().acquire_owned().await.ok();
+        let mut state = activity.state.lock();
+        (state.phase, state.permit) = (Phase::Running, permit);
     }
 
     pub(crate) fn register(&self, registry: &mut Registry) {

@@ -5,17 +5,18 @@ use std::time::Instant;
 
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{StreamExt, future};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Request;
 use url::Url;
 use weir_cluster::Channels;
 use weir_error::Error;
 use weir_proto::exchange_client::ExchangeClient;
-use weir_proto::{Finish, ToWorker, to_coordinator, to_worker};
-use weir_worker::{ATTEMPT_HEADER, CoordinatorLink, decode_failure};
+use weir_proto::{Finish, NewFile, ToWorker, to_coordinator, to_worker};
+use weir_worker::{ATTEMPT_HEADER, CoordinatorLink, decode_failure, delete_files};
 
 use super::hub::Hub;
 use super::report::ScanReport;
@@ -25,15 +26,21 @@ use super::report::ScanReport;
 pub(super) struct Fault {
     pub(super) lost: Option<Url>,
     pub(super) reason: String,
+    /// Whether the lost worker had said that it used much memory.
+    pub(super) was_heavy: bool,
 }
 
 impl Fault {
     fn lost(worker: &Url, cause: &str) -> Self {
-        Self { lost: Some(worker.clone()), reason: format!("the worker at {worker} was lost: {cause}") }
+        Self {
+            lost: Some(worker.clone()),
+            reason: format!("the worker at {worker} was lost: {cause}"),
+            was_heavy: false,
+        }
     }
 
     fn other(reason: impl ToString) -> Self {
-        Self { lost: None, reason: reason.to_string() }
+        Self { lost: None, reason: reason.to_string(), was_heavy: false }
     }
 }
 
@@ -42,12 +49,31 @@ pub(super) struct AttemptReport {
     pub(super) scans: Vec<ScanReport>,
     /// The first error of a scan or a writer that was not the statement's fault.
     pub(super) failure: Option<Error>,
+    pub(super) files: NewFiles,
+}
+
+/// The files that the writers of an attempt have begun. Those that nobody takes are deleted.
+#[derive(Default)]
+pub(super) struct NewFiles(Vec<NewFile>);
+
+impl NewFiles {
+    pub(super) fn take(&mut self) -> Vec<NewFile> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+impl Drop for NewFiles {
+    fn drop(&mut self) {
+        drop(delete_files(self.take()));
+    }
 }
 
 /// Dropping an attempt closes its streams, and with them its state on every worker.
 pub(super) struct Attempt {
     finish: Option<oneshot::Sender<()>>,
     task: SpawnedTask<Result<AttemptReport, Fault>>,
+    /// The widest rows that a scan has met.
+    pub(super) row_bytes: watch::Receiver<u64>,
 }
 
 enum Peer {
@@ -65,18 +91,18 @@ impl Attempt {
         hub: Hub,
         workers: &[Url],
         channels: &Channels,
+        runtime: &RuntimeEnv,
     ) -> Result<(Self, Arc<CoordinatorLink>), Fault> {
-        let (link, messages) = CoordinatorLink::new();
+        let (link, messages) = CoordinatorLink::new(runtime).map_err(Fault::other)?;
         let mut peers = future::try_join_all(workers.iter().map(|worker| dial(id, worker, channels))).await?;
         peers.push((Peer::Local(link.clone()), UnboundedReceiverStream::new(messages).map(Ok).boxed()));
         let numbered =
             |(at, (peer, inbound)): (usize, (Peer, Inbound))| (peer, inbound.map(move |it| (at, it)).boxed());
         let (peers, inbound): (Vec<_>, SelectAll<_>) = peers.into_iter().enumerate().map(numbered).unzip();
         let (finish, finishing) = oneshot::channel();
-        Ok((
-            Self { finish: Some(finish), task: SpawnedTask::spawn(serve(hub, peers, inbound, finishing)) },
-            link,
-        ))
+        let (widths, row_bytes) = watch::channel(0);
+        let task = SpawnedTask::spawn(serve(hub, peers, inbound, finishing, widths));
+        Ok((Self { finish: Some(finish), task, row_bytes }, link))
     }
 
     /// Asks every process how its tasks ended. Only then is the result known to be complete, since a task
@@ -112,8 +138,10 @@ async fn serve(
     peers: Vec<Peer>,
     mut inbound: SelectAll<BoxStream<'static, (usize, Result<to_coordinator::Message, Fault>)>>,
     mut finishing: oneshot::Receiver<()>,
+    widths: watch::Sender<u64>,
 ) -> Result<AttemptReport, Fault> {
     let (mut is_finishing, mut outcomes, mut failure) = (false, 0, None);
+    let (mut files, mut are_heavy) = (NewFiles::default(), vec![false; peers.len()]);
     while outcomes < peers.len() {
         let deadline = if is_finishing { None } else { hub.assign_ready_scans(Instant::now()) };
         for (to, message) in hub.outbox.drain(..) {
@@ -128,15 +156,19 @@ async fn serve(
         }
         let timeout = future::OptionFuture::from(deadline.map(|at| tokio::time::sleep_until(at.into())));
         tokio::select! {
-            Some((peer, message)) = inbound.next() => match message? {
+            Some((peer, message)) = inbound.next() => match message.map_err(|fault| Fault { was_heavy: are_heavy[peer], ..fault })? {
+                to_coordinator::Message::RowBytes(bytes) => widths.send_modify(|widest| *widest = bytes.max(*widest)),
+                to_coordinator::Message::Heavy(_) => are_heavy[peer] = true,
                 to_coordinator::Message::Keys(report) => hub.on_keys(report).map_err(Fault::other)?,
                 to_coordinator::Message::RequestSplits(task_id) => hub.on_request(peer, task_id, Instant::now()).map_err(Fault::other)?,
                 to_coordinator::Message::Outcome(mut outcome) if outcome.fault.is_empty() => {
                     failure = failure.or(outcome.failure.take());
+                    files.0.append(&mut outcome.files);
                     hub.on_outcome(outcome);
                     outcomes += 1;
                 }
-                to_coordinator::Message::Outcome(outcome) => {
+                to_coordinator::Message::Outcome(mut outcome) => {
+                    files.0.append(&mut outcome.files);
                     let place = if let Peer::Remote(url, _) = &peers[peer] { url.as_str() } else { "the coordinator" };
                     return Err(Fault::other(format!("at {place}, {}", outcome.fault)));
                 }
@@ -149,7 +181,7 @@ async fn serve(
             else => return Err(Fault::other("the exchange ended early")),
         }
     }
-    Ok(AttemptReport { scans: hub.into_reports(), failure: failure.map(decode_failure) })
+    Ok(AttemptReport { scans: hub.into_reports(), failure: failure.map(decode_failure), files })
 }
 
 impl Peer {

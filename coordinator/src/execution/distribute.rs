@@ -20,15 +20,17 @@ use datafusion_distributed::{
 use tonic::codegen::http::{HeaderMap, HeaderName};
 use url::Url;
 use weir_cluster::Channels;
-use weir_worker::{ATTEMPT_HEADER, Codec, ScanExec, Step, StepExec, ZONE_HEADER};
+use weir_delta::MIB;
+use weir_worker::{ATTEMPT_HEADER, BATCH_HEADER, Codec, ScanExec, Step, StepExec, ZONE_HEADER};
 
-/// `plan` in stages. Gives `state` what it takes to run them.
+/// `plan` in stages, for processes of `memory_bytes` or more. Gives `state` what it takes to run them.
 pub(super) async fn distribute(
     plan: Arc<dyn ExecutionPlan>,
     state: &mut SessionState,
     attempt: &str,
     workers: &[Url],
     channels: &Channels,
+    memory_bytes: u64,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     // A network shuffle interleaves its inputs, so it cannot stand in for one that keeps their order
     // (datafusion-contrib/datafusion-distributed#735).
@@ -38,9 +40,13 @@ pub(super) async fn distribute(
         return Ok(plan);
     }
     let zone = state.config_options().execution.time_zone.clone().unwrap_or_default();
+    let batch_rows = state.config().batch_size().to_string();
     let header = |(name, value): (_, &str)| Some((HeaderName::from_static(name), value.parse().ok()?));
     let headers: Option<HeaderMap> =
-        [(ATTEMPT_HEADER, attempt), (ZONE_HEADER, &zone)].into_iter().map(header).collect();
+        [(ATTEMPT_HEADER, attempt), (ZONE_HEADER, &zone), (BATCH_HEADER, &batch_rows)]
+            .into_iter()
+            .map(header)
+            .collect();
     let planning = SessionStateBuilder::new()
         .with_config(state.config().clone())
         .with_runtime_env(state.runtime_env().clone())
@@ -52,6 +58,9 @@ pub(super) async fn distribute(
         .with_distributed_desired_task_count_handler(tasks_for_scan)
         .with_distributed_passthrough_headers(
             headers.ok_or_else(|| internal_datafusion_err!("a bad header"))?,
+        )?
+        .with_distributed_worker_connection_buffer_budget_bytes(
+            (memory_bytes / 64).clamp(MIB, 64 * MIB) as usize
         )?
         // Stages of one task fold into the coordinator, which would leave a lone worker idle.
         .with_distributed_max_tasks_per_stage(workers.len().max(2))?

@@ -4,6 +4,7 @@ mod attempt;
 mod distribute;
 mod executor;
 mod hub;
+mod relay;
 mod report;
 mod splits;
 #[cfg(test)]
@@ -11,5 +12,6 @@ mod tests;
 mod waits;
 
 pub(crate) use self::executor::{Executor, Finish, Job, Observer};
+pub(crate) use self::relay::PAUSE;
 pub use self::report::ScanSummary;
 pub(crate) use self::report::{JoinKey, ScanReport};

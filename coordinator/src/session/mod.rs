@@ -14,7 +14,7 @@ use datafusion::common::{Result, ScalarValue, plan_err};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use weir_error::{Error, ErrorClass};
-use weir_spark_sql::{Parsed, parse, split_script, substitute};
+use weir_spark_sql::{Parsed, Statement, TableName, parse, split_script, substitute};
 
 pub use self::metadata::TableReport;
 pub use self::options::OptionError;
@@ -121,10 +121,11 @@ impl Session {
         sql: &str,
         work: impl FnOnce(Arc<Activity>) -> F,
     ) -> Result<Answer, Error> {
-        let timeout = Duration::from_secs(self.state.lock().settings.amount(Setting::Timeout));
+        let seconds = |setting| Duration::from_secs(self.state.lock().settings.amount(setting));
+        let (timeout, idle_limit) = (seconds(Setting::Timeout), seconds(Setting::Idle));
         let activity = Activity::new(&self.user.name, sql, timeout);
         *self.latest.lock() = Some(activity.clone());
-        let guard = StatementGuard::begin(&self.coordinator.activities, &activity)?;
+        let guard = StatementGuard::begin(&self.coordinator.activities, &activity, idle_limit)?;
         guard.answer(catch_panics(work(activity)).err_into()).await
     }
 
@@ -135,9 +136,10 @@ impl Session {
         let parameters = &in_order(parameters, &parsed.parameters)?;
         if parsed.tree.writes(&self.state.lock().temporary_views) {
             self.admit_write(&activity).await?;
+            self.join_writers(&activity, &parsed.tree).await;
         }
         let rows: usize = parameters.iter().map(RecordBatch::num_rows).sum();
-        let metrics = &self.coordinator.activities.metrics;
+        let (metrics, mut reruns) = (&self.coordinator.activities.metrics, 0);
         loop {
             let result = if given == 0 || rows == 1 {
                 let values = parameter_rows(parameters).next().transpose()?.unwrap_or_default();
@@ -146,23 +148,51 @@ impl Session {
                 let context = self.context(&activity, Vec::new());
                 statements::execute_many(&context, self.access(), parsed, parameters).await.map(Answer::from)
             };
-            let (error, reruns) = match result {
+            let error = match result {
                 Ok(answer) => return Ok(answer),
-                Err(error) => (error, activity.progress().reruns),
+                Err(error) => error,
             };
-            match ErrorClass::of(&error) {
+            let class = ErrorClass::of(&error);
+            match class {
                 ErrorClass::Conflict => metrics.conflicts.inc(),
                 ErrorClass::WorkerLost => metrics.retries.inc(),
                 _ => return Err(error),
             };
-            if reruns >= self.state.lock().settings.amount(Setting::ConflictRetries) {
-                return Err(error);
+            // Upkeep must not fail a user's statement.
+            if !std::mem::take(&mut activity.state.lock().lost_to_compaction) {
+                if reruns >= self.state.lock().settings.amount(Setting::ConflictRetries) {
+                    return Err(error);
+                }
+                reruns += 1;
             }
             tracing::info!(reason = %Error::from(error), "running the statement again");
             activity.state.lock().progress.reruns += 1;
-            tokio::time::sleep(CONFLICT_DELAY.mul_f64(rand::random::<f64>() * f64::from(1 << reruns.min(6))))
+            activity.sweep().await;
+            let doublings = reruns.saturating_sub(1).min(6);
+            tokio::time::sleep(CONFLICT_DELAY.mul_f64(rand::random::<f64>() * f64::from(1 << doublings)))
                 .await;
+            if class == ErrorClass::Conflict {
+                activity.take_turn().await;
+            }
         }
+    }
+
+    /// Gives a statement its place among the writers of its table.
+    async fn join_writers(&self, activity: &Activity, statement: &Statement) {
+        let table =
+            if let Statement::Optimize(it) = statement { Some(&it.table) } else { statement.changed_table() };
+        let name = match table {
+            Some(TableName::Named { schema, name }) => {
+                format!("{}.{name}", schema.as_ref().unwrap_or(&self.state.lock().schema)).to_lowercase()
+            }
+            Some(TableName::Path(path)) => path.clone(),
+            None => return,
+        };
+        let turn = self.coordinator.activities.turns.at(name);
+        if !matches!(statement, Statement::Insert(_)) {
+            turn.give_way().await;
+        }
+        activity.state.lock().turn = Some(turn);
     }
 
     /// A write waits for admission before it takes its snapshot, which would otherwise grow stale in the

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use serde_json::json;
 use weir_catalog::no_table_at;
 use weir_delta::{PruningPredicate, Snapshot, ZoneMaps, keys, read_footer, unreferenced_files};
+use weir_error::ErrorClass;
 use weir_spark_sql::{Binder, Optimize, TableName};
 
 use crate::answer::Reply;
@@ -19,6 +20,8 @@ use crate::write::{Compaction, CompactionSummary, Target, commit_now};
 
 /// A run in several batches may leave a small file in each, which a further round merges.
 const MAX_ROUNDS: usize = 3;
+/// Further rounds for files that were lost to other commits. From the second on, each takes fewer at a time.
+const MAX_RETRIES: usize = 4;
 
 pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &Optimize) -> Result<Reply> {
     let (mut target, mut snapshot) = Target::open(context, &statement.table).await?;
@@ -44,6 +47,7 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
         is_full: statement.full,
         is_auto: false,
         is_purge: statement.purge,
+        max_files: None,
         parameters: [
             (
                 "predicate",
@@ -55,6 +59,7 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
         .into(),
     };
     let chosen = |snapshot: &Snapshot| pruning.prune(&*snapshot.files).set_indices().collect_vec();
+    let definition = target.metadata.clone();
     let considered = chosen(&snapshot).len();
     let files = if statement.purge {
         unpurged(context, &snapshot, chosen(&snapshot)).await?
@@ -62,15 +67,31 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
         chosen(&snapshot)
     };
     let mut summary = compaction.compact(context, &target, &snapshot, files).await?;
-    let (skipped, mut batches) = (considered - summary.removed.len(), summary.batches);
-    compaction.is_full = false;
-    for _ in 1..MAX_ROUNDS {
-        if batches < 2 || statement.purge {
+    if statement.purge && summary.lost > 0 {
+        return Err(ErrorClass::Conflict
+            .error("conflict with a concurrent commit, which removed a file that was being purged"));
+    }
+    let skipped = considered - summary.removed.len() - summary.lost;
+    let (mut batches, mut lost, mut rounds, mut retries) = (summary.batches, summary.lost, 1, 0);
+    // What `FULL` has rewritten it would rewrite again.
+    compaction.is_full &= summary.removed.is_empty();
+    while !statement.purge {
+        if lost > 0 && retries < MAX_RETRIES {
+            context.activity().take_turn().await;
+            compaction.max_files = (retries > 0).then(|| (compaction.max_files.unwrap_or(lost) / 4).max(2));
+            retries += 1;
+        } else if batches > 1 && rounds < MAX_ROUNDS && compaction.max_files.is_none() {
+            rounds += 1;
+        } else {
             break;
         }
         (target, snapshot) = reopen(context, &target).await?;
+        if target.metadata != definition {
+            break;
+        }
         let more = compaction.compact(context, &target, &snapshot, chosen(&snapshot)).await?;
-        batches = more.batches;
+        (batches, lost) = (more.batches, more.lost);
+        compaction.is_full &= more.removed.is_empty();
         summary.added.extend(more.added);
         summary.removed.extend(more.removed);
         summary.bins += more.bins;
@@ -196,6 +217,10 @@ pub(super) async fn vacuum(
     let count = files.len();
     context.activity().set_step(format!("deleting {count} files"));
     target.location.storage().delete(files).await?;
+    // Listing uploads takes a permission of its own.
+    if let Err(error) = target.location.storage().remove_unfinished(target.location.root(), retention).await {
+        tracing::warn!(table = target.name, %error, "unfinished uploads could not be removed");
+    }
     Reply::table(
         &[("path", DataType::Utf8), ("num_deleted_files", DataType::Int64)],
         [json!([target.location.to_string(), count])],

@@ -7,15 +7,14 @@ use arrow::array::Array;
 use arrow::compute::concat;
 use datafusion::common::Result;
 use itertools::Itertools;
-use weir_delta::{
-    Action, Add, ColumnPath, FileIndex, LocalTimes, Snapshot, TargetSizes, ZoneMaps, zoneless_columns,
-};
+use weir_delta::{Action, Add, ColumnPath, FileIndex, Snapshot, TargetSizes, ZoneMaps, zoneless_columns};
 use weir_planner::SelectedFile;
 use weir_spark_sql::Relation;
 
+use super::Target;
 use super::clustering::{COLUMNS_TAG, CUBE_BYTES, CUBE_TAG, columns_tag, cubes_to_merge};
-use super::files::{COPY_ZONE, TARGET_TAG, Writer, check_rows, without_bins};
-use super::{Target, commit_now};
+use super::files::{COPY_ZONE, TARGET_TAG, Writer, without_bins};
+use super::replacement::{Replacement, Survivors};
 use crate::context::Context;
 use crate::settings::Setting;
 
@@ -33,6 +32,8 @@ pub(crate) struct Compaction {
     pub(crate) is_auto: bool,
     /// Whether to rewrite every file that is given, each by itself.
     pub(crate) is_purge: bool,
+    /// The most files of a commit. A small one is seldom lost to another writer.
+    pub(crate) max_files: Option<usize>,
     pub(crate) parameters: BTreeMap<&'static str, String>,
 }
 
@@ -44,6 +45,8 @@ pub(crate) struct CompactionSummary {
     pub(crate) partitions: usize,
     pub(crate) bins: usize,
     pub(crate) batches: usize,
+    /// The files that were due, and stay because another commit took them or their neighbours.
+    pub(crate) lost: usize,
 }
 
 struct File {
@@ -72,6 +75,7 @@ pub(super) async fn auto_compact(context: &Context, written_to: &Target, written
         is_full: false,
         is_auto: true,
         is_purge: false,
+        max_files: None,
         parameters: BTreeMap::new(),
     };
     compaction.compact(context, &target, &snapshot, files).await.map(drop)
@@ -149,6 +153,17 @@ impl Compaction {
             bins.iter().flatten().map(|&file| snapshot.files.sizes()[file]).sum::<u64>()
         };
         let total = summary.removed.len() + units.iter().flatten().map(Vec::len).sum::<usize>();
+        if let Some(count) = self.max_files {
+            for files in units.iter().flatten().flat_map(|bin| bin.chunks(count)) {
+                let survivors = Survivors::of(context, target, snapshot).await?;
+                let left = files.iter().copied().filter(|&file| survivors.include(&[file])).collect_vec();
+                summary.lost += files.len() - left.len();
+                if left.len() > 1 {
+                    self.rewrite(context, target, snapshot, &[left], summary).await?;
+                }
+            }
+            return Ok(());
+        }
         let mut units = units.into_iter().peekable();
         while let Some(mut bins) = units.next() {
             while let Some(more) = units.next_if(|more| {
@@ -246,11 +261,17 @@ impl Compaction {
         let sizes = TargetSizes { is_from_table: self.sizes.is_from_table || !self.is_auto, ..self.sizes };
         let tracked = target.tracked();
         let writer = Writer { sizes, ..Writer::new(context, &tracked, Vec::new())? };
-        let removed = bins.concat();
-        let added = if self.is_purge {
-            without_bins(writer.rewrite_bins(snapshot, bins).await?)
-        } else if self.cluster_by.is_empty() {
-            writer.merge_small_files(without_bins(writer.rewrite_bins(snapshot, bins).await?), true).await?
+        let (due, mut kept_bins) = (bins.iter().map(Vec::len).sum::<usize>(), bins.len());
+        let mut removed = bins.concat();
+        let added = if self.is_purge || self.cluster_by.is_empty() {
+            let files = writer.rewrite_bins(snapshot, bins).await?;
+            // Once their small files are merged, the bins of a partition stand or fall together.
+            let survivors = Survivors::of(context, target, snapshot).await?;
+            let are_kept = bins.iter().map(|bin| survivors.include(bin)).collect_vec();
+            let kept = bins.iter().zip(&are_kept).filter(|it| *it.1).map(|it| it.0.clone()).collect_vec();
+            (removed, kept_bins) = (kept.concat(), kept.len());
+            let files = without_bins(files.into_iter().filter(|(bin, _)| are_kept[*bin as usize]).collect());
+            if self.is_purge { files } else { writer.merge_small_files(files, true).await? }
         } else {
             let plan = Relation::from(
                 tracked
@@ -262,27 +283,21 @@ impl Compaction {
             let bytes = removed.iter().map(|&file| snapshot.files.sizes()[file]).sum::<u64>();
             writer.cluster(&plan, &self.cluster_by, Some(bytes / bins.len() as u64)).await?
         };
-        check_rows(removed.iter().map(|&file| snapshot.files.live_rows(file)).sum(), &added)?;
 
         let mut transaction = target.transaction(if self.is_purge { "REORG" } else { "OPTIMIZE" })?;
-        let (old, new) = (
-            removed.iter().map(|&file| snapshot.files.sizes()[file]).collect_vec(),
-            added.iter().map(|add| add.size).collect_vec(),
-        );
         transaction.parameters = self.parameters.clone();
         transaction.parameters.insert("auto", self.is_auto.to_string());
-        transaction.metrics.extend([
-            ("numAddedFiles", new.len() as u64),
-            ("numAddedBytes", new.iter().sum()),
-            ("numRemovedFiles", old.len() as u64),
-            ("numRemovedBytes", old.iter().sum()),
-        ]);
-        transaction.actions.extend(replacing(snapshot, &removed, added)?);
-        commit_now(context, transaction).await?;
-        summary.added.extend(new);
-        summary.removed.extend(old);
-        summary.bins += bins.len();
-        summary.batches += 1;
+        let parts = Replacement::by_partition(snapshot, removed, added)?;
+        let Replacement { old, new } =
+            Replacement::commit(context, target, snapshot, parts, transaction).await?;
+        context.activity().sweep().await;
+        summary.added.extend(new.iter().map(|add| add.size));
+        summary.removed.extend(old.iter().map(|&file| snapshot.files.sizes()[file]));
+        summary.lost += due - old.len();
+        if !old.is_empty() {
+            summary.bins += kept_bins;
+            summary.batches += 1;
+        }
         Ok(())
     }
 }
@@ -300,19 +315,12 @@ impl Target {
         for (bin, add) in Writer::new(context, &tracked, Vec::new())?.rewrite_bins(base, &bins).await? {
             added[bin as usize].push(add);
         }
-        bins.iter().zip(added).map(|(old, new)| replacing(base, old, new)).flatten_ok().collect()
+        bins.into_iter()
+            .zip(added)
+            .map(|(old, new)| Replacement { old, new }.actions(base))
+            .flatten_ok()
+            .collect()
     }
-}
-
-/// The actions that put `new`, which has the very rows of the files `old`, in their place.
-fn replacing(snapshot: &Snapshot, old: &[usize], mut new: Vec<Add>) -> Result<Vec<Action>> {
-    let old: Vec<Add> = old.iter().map(|&file| snapshot.files.add_without_stats(file)).try_collect()?;
-    let times = LocalTimes::of(&snapshot.layout, COPY_ZONE, &old)?;
-    for add in &mut new {
-        times.restore(add);
-    }
-    let added = new.into_iter().map(|add| Action::Add(Add { data_change: false, ..add }));
-    Ok(old.iter().map(|add| add.removal(false)).chain(added).collect())
 }
 
 /// Cuts `files` into runs of at least `bytes`. A shorter rest joins the run before it.

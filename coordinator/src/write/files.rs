@@ -18,7 +18,7 @@ use weir_error::ErrorClass;
 use weir_formats::TextOutput;
 use weir_planner::{DeltaTable, SelectedFile, is_streamed};
 use weir_spark_sql::Relation;
-use weir_worker::{Bin, Grouping, Step, StepExec, Write, WriteOutput};
+use weir_worker::{Bin, Grouping, Step, StepExec, Write, WriteOutput, delete_files};
 
 use super::small_files::files_to_merge;
 use super::{Constraint, Target};
@@ -161,11 +161,8 @@ impl<'a> Writer<'a> {
 
     /// Deletes files that were never committed. What it misses is left to `VACUUM`.
     pub(super) async fn discard(&self, files: Vec<&Add>) {
-        let paths =
-            files.into_iter().filter_map(|add| Some(self.target.location.file(&add.path).ok()?.1)).collect();
-        if let Err(error) = self.target.location.storage().delete(paths).await {
-            tracing::warn!(%error, "temporary files were left behind");
-        }
+        let files = self.context.activity().leftovers.lock().take(files.iter().map(|add| add.path.as_str()));
+        delete_files(files).await
     }
 
     /// Runs the writers on an optimized plan. The files come with their bins, and in order within each.

@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use datafusion::common::Result;
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::common::{Column, Result, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
 use futures::TryStreamExt;
 use weir_delta::{Add, ColumnMapping, Layout, Snapshot, Type};
 use weir_planner::{DeltaTable, in_memory, is_streamed};
 use weir_spark_functions::padded;
 use weir_spark_sql::{BoundQuery, Relation, declared_types};
+use weir_worker::{pack, unpack};
 
 use super::assign;
 use super::files::{Distribution, Writer, without_bins};
@@ -20,6 +22,8 @@ const MEMORY_BYTES: usize = 16 << 20;
 const MEMORY_ROWS: f64 = 2e6;
 /// Not a hidden folder, or `VACUUM` would never delete what a crash leaves there.
 const SCRATCH: &str = "weir-scratch/";
+/// No table can have this name.
+pub(crate) const SCRATCH_NAME: &str = "(the source)";
 
 pub(crate) struct Materialized {
     pub(crate) relation: Relation,
@@ -60,6 +64,8 @@ impl Writer<'_> {
             }
         }
         // What was read of a result that proved too large is dropped, so only one run of the query counts.
+        let given = self.context.planner().analyze(query.plan.clone())?.schema().fields().clone();
+        let query = with_each(query, &given, |column, _| Ok(pack().call(vec![column])))?;
         let layout = Arc::new(Layout {
             columns: self.context.resolver().columns_of(&query)?,
             partitions: Vec::new(),
@@ -79,9 +85,15 @@ impl Writer<'_> {
         let files = without_bins(writer.run(&plan, Distribution::Direct).await?);
         let snapshot =
             Arc::new(Snapshot::unlogged(&self.target.location, &layout, self.context.zone(), &files)?);
-        let table = DeltaTable::new("the source", &snapshot, self.context.zone())?
+        let table = DeltaTable::new(SCRATCH_NAME, &snapshot, self.context.zone())?
             .with_files((0..files.len()).map(Into::into).collect());
-        Ok(Materialized { relation: table.into(), rows: super::rows_in(&files), files })
+        let mut relation = Relation::from(table);
+        if !given.iter().all(is_storable) {
+            let unpacked =
+                |column, kind: &DataType| Ok(unpack().call(vec![column, lit(ScalarValue::try_from(kind)?)]));
+            relation = Relation::of_plan(with_each(relation.scan()?, &given, unpacked)?)?;
+        }
+        Ok(Materialized { relation, rows: super::rows_in(&files), files })
     }
 
     pub(crate) async fn release(&self, materialized: &Materialized) {
@@ -89,6 +101,33 @@ impl Writer<'_> {
             self.discard(materialized.files.iter().collect()).await;
         }
     }
+}
+
+fn is_storable(field: &FieldRef) -> bool {
+    let is_lacking =
+        |kind: &DataType| matches!(kind, DataType::Null | DataType::Interval(_) | DataType::Duration(_));
+    !Schema::new([field.clone()]).flattened_fields().iter().any(|it| is_lacking(it.data_type()))
+}
+
+/// `query` with `change` applied to each column whose field in `given` a file cannot store.
+fn with_each(
+    query: BoundQuery,
+    given: &Fields,
+    change: impl Fn(Expr, &DataType) -> Result<Expr>,
+) -> Result<BoundQuery> {
+    if given.iter().all(is_storable) {
+        return Ok(query);
+    }
+    let column = |(column, field): (Column, &FieldRef)| match is_storable(field) {
+        true => Ok(column.into()),
+        false => change(column.clone().into(), field.data_type()).map(|it| it.alias(column.name)),
+    };
+    let columns =
+        query.plan.schema().columns().into_iter().zip(given).map(column).collect::<Result<Vec<Expr>>>()?;
+    Ok(BoundQuery {
+        plan: LogicalPlanBuilder::from(query.plan).project(columns)?.build()?,
+        names: query.names,
+    })
 }
 
 /// `rows`, whose columns compare as `CHAR`s where `declared` says so.

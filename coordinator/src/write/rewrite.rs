@@ -10,10 +10,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 use weir_delta::{
-    Action, Add, Column, Layout, LocalTimes, Snapshot, Transaction, keys, read_deletion_vector,
+    Action, Add, Column, Layout, LocalTimes, Location, Snapshot, Transaction, keys, read_deletion_vector,
     write_deletion_vectors,
 };
 use weir_planner::SelectedFile;
+use weir_proto::NewFile;
 use weir_proto::split::Rows;
 use weir_spark_sql::{BoundQuery, Relation};
 use weir_worker::{FILE, ROW};
@@ -21,6 +22,8 @@ use weir_worker::{FILE, ROW};
 use super::Target;
 use super::clustering::{COLUMNS_TAG, CUBE_TAG};
 use super::files::{Distribution, Writer, check_rows, without_bins};
+use super::target::vector_file;
+use crate::context::Context;
 
 /// A writer puts this many rows of a file back in order at a time.
 const CELL_ROWS: u64 = 1 << 17;
@@ -158,25 +161,18 @@ impl Writer<'_> {
         updated: u64,
         updates: Option<LogicalPlan>,
     ) -> Result<Vec<Add>> {
-        let uses_vectors = self.target.metadata.configuration.is_on(keys::DELETION_VECTORS)
-            && self.target.protocol.has("deletionVectors");
         let (mut masked, mut copied, mut expected) = (Vec::new(), RowPositions::default(), Some(updated));
         for (&file, rows) in &touched.0 {
             match base.files.live_rows(file).map(|live| live.saturating_sub(rows.len())) {
                 Some(0) => {}
-                Some(_) if uses_vectors => masked.push((base.files.add(file)?, rows.clone())),
+                Some(_) if self.target.uses_vectors() => masked.push((base.files.add(file)?, rows.clone())),
                 kept => {
                     copied.0.insert(file, rows.clone());
                     expected = expected.zip(kept).map(|(sum, kept)| sum + kept);
                 }
             }
         }
-        let with_earlier = |(add, rows): (Add, RoaringTreemap)| async move {
-            self.context.catalog().access().check_file(&base.location, &add)?;
-            read_deletion_vector(&base.location, &add).await.map(|earlier| (add, earlier | rows))
-        };
-        let masked = stream::iter(masked).map(with_earlier).buffered(CONCURRENT_READS).try_collect().await?;
-        let mut added = write_deletion_vectors(&base.location, masked).await?;
+        let mut added = hide_rows(self.context, &base.location, masked).await?;
 
         let kept =
             (copied.len() > 0).then(|| self.rows_of(copied.selected_files(Rows::Except)?)).transpose()?;
@@ -267,6 +263,27 @@ impl Writer<'_> {
     fn own_columns(&self) -> impl Iterator<Item = Expr> {
         self.layout.columns.iter().map(|column| ident(column.name.to_lowercase()))
     }
+}
+
+/// The `add` actions of `files` with these rows hidden too.
+pub(crate) async fn hide_rows(
+    context: &Context,
+    table: &Location,
+    files: Vec<(Add, RoaringTreemap)>,
+) -> Result<Vec<Add>> {
+    let with_earlier = |(add, rows): (Add, RoaringTreemap)| async move {
+        context.catalog().access().check_file(table, &add)?;
+        read_deletion_vector(table, &add).await.map(|earlier| (add, earlier | rows))
+    };
+    let files = stream::iter(files).map(with_earlier).buffered(CONCURRENT_READS).try_collect().await?;
+    let added = write_deletion_vectors(table, files).await?;
+    let written = added.first().map(|add| vector_file(table, add)).transpose()?.flatten();
+    context
+        .activity()
+        .leftovers
+        .lock()
+        .extend(written.map(|path| NewFile { table: table.url().to_string(), path }));
+    Ok(added)
 }
 
 fn union(plans: Vec<LogicalPlan>) -> Result<Option<LogicalPlan>> {

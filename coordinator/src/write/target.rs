@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{Result, internal_err, plan_err};
 use itertools::Itertools;
 use weir_delta::{
-    Action, ColumnPath, CommitResult, DomainMetadata, Layout, Location, Metadata, Protocol, Snapshot,
+    Action, Add, ColumnPath, CommitResult, DomainMetadata, Layout, Location, Metadata, Protocol, Snapshot,
     TargetSizes, Transaction, adaptive_target, format_size, keys,
 };
 use weir_error::ErrorClass;
@@ -49,6 +49,15 @@ impl Target {
             layout: snapshot.layout.clone(),
             clustering: snapshot.clustering()?,
         })
+    }
+
+    /// The table's newest version, unless its definition is no longer the one that the statement found.
+    pub(crate) async fn latest_alike(&self, context: &Context) -> Result<Option<Arc<Snapshot>>> {
+        let (Some(base), Some(latest)) = (&self.base, context.catalog().latest(&self.location).await?) else {
+            return Ok(None);
+        };
+        Ok((base.metadata == latest.metadata && base.protocol == latest.protocol)
+            .then(|| latest.in_zone(base.files.zone())))
     }
 
     /// A table with a new definition, after checking it.
@@ -194,6 +203,10 @@ impl Target {
         Ok(adapted.is_some())
     }
 
+    pub(crate) fn uses_vectors(&self) -> bool {
+        self.metadata.configuration.is_on(keys::DELETION_VECTORS) && self.protocol.has("deletionVectors")
+    }
+
     pub(crate) fn check_removable(&self) -> Result<()> {
         if self.base.as_ref().is_some_and(|base| base.metadata.configuration.is_on(keys::APPEND_ONLY)) {
             return plan_err!(
@@ -283,8 +296,41 @@ pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) 
         .extra_info
         .extend(extra_info.into_iter().filter(|it| !it.1.is_empty()).map(|(name, text)| (name, text.into())));
     transaction.metrics.insert("executionTimeMs", context.activity().elapsed().as_millis() as u64);
+    // Unless the commit is known to have failed, its files must stay.
+    let (activity, paths) = (context.activity(), paths_in(&transaction)?);
+    let files = activity.leftovers.lock().take(paths.iter().map(String::as_str));
     match transaction.commit().await? {
         CommitResult::Committed(version) => Ok(version),
-        CommitResult::Conflicted(conflict) => Err(ErrorClass::Conflict.error(conflict)),
+        CommitResult::Conflicted(conflict) => {
+            activity.leftovers.lock().extend(files);
+            activity.state.lock().lost_to_compaction = conflict.is_compaction;
+            Err(ErrorClass::Conflict.error(conflict))
+        }
     }
+}
+
+/// The files that `transaction` makes part of its table.
+fn paths_in(transaction: &Transaction) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for action in &transaction.actions {
+        match action {
+            Action::Add(add) => {
+                paths.push(add.path.clone());
+                paths.extend(vector_file(&transaction.location, add)?);
+            }
+            Action::ChangeFile(file) => paths.push(file.path.clone()),
+            Action::CommitInfo(_)
+            | Action::Protocol(_)
+            | Action::Metadata(_)
+            | Action::DomainMetadata(_)
+            | Action::Remove(_)
+            | Action::SetTransaction(_)
+            | Action::Sidecar(_) => {}
+        }
+    }
+    Ok(paths)
+}
+
+pub(super) fn vector_file(table: &Location, add: &Add) -> Result<Option<String>> {
+    Ok(add.deletion_vector.as_ref().map(|vector| vector.url(table)).transpose()?.flatten().map(Into::into))
 }

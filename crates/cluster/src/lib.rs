@@ -5,5 +5,5 @@ mod membership;
 mod secret;
 
 pub use channels::Channels;
-pub use membership::{Etcd, Membership, hold_lease};
+pub use membership::{Capacity, Etcd, Membership, hold_lease};
 pub use secret::Secret;

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 const PREFIX: &str = "/weir/workers/";
+const CAPACITY_PREFIX: &str = "/weir/capacity/";
 const LEASE: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -23,13 +24,40 @@ pub struct Etcd {
     pub tls: Option<etcd_client::TlsOptions>,
 }
 
+/// What a process has to run plans with.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub memory_bytes: u64,
+    pub cores: usize,
+}
+
+impl Capacity {
+    pub fn of_this_process(memory_bytes: u64) -> Self {
+        Self { memory_bytes, cores: std::thread::available_parallelism().map_or(1, usize::from) }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (memory_bytes, cores) = text.strip_prefix("1 ")?.split_once(' ')?;
+        Some(Self { memory_bytes: memory_bytes.parse().ok()?, cores: cores.parse().ok()? })
+    }
+
+    /// The first number is the version of this form.
+    fn text(self) -> String {
+        format!("1 {} {}", self.memory_bytes, self.cores)
+    }
+
+    fn least(self, other: Self) -> Self {
+        Self { memory_bytes: self.memory_bytes.min(other.memory_bytes), cores: self.cores.min(other.cores) }
+    }
+}
+
 /// Keeps `worker` listed in etcd, through outages, until `stop` completes. Then removes it.
-pub async fn hold_lease(etcd: &Etcd, worker: &Url, stop: impl Future<Output = ()>) {
+pub async fn hold_lease(etcd: &Etcd, worker: &Url, capacity: Capacity, stop: impl Future<Output = ()>) {
     let mut held = None;
     let hold = async {
         let mut last_fault = None;
         loop {
-            let Err(error) = renew(etcd, worker, &mut held).await;
+            let Err(error) = renew(etcd, worker, capacity, &mut held).await;
             report(etcd, &error, &mut last_fault);
             sleep(RETRY_DELAY).await;
         }
@@ -42,13 +70,19 @@ pub async fn hold_lease(etcd: &Etcd, worker: &Url, stop: impl Future<Output = ()
     }
 }
 
-async fn renew(etcd: &Etcd, worker: &Url, held: &mut Option<(Client, i64)>) -> Result<Infallible, Error> {
+async fn renew(
+    etcd: &Etcd,
+    worker: &Url,
+    capacity: Capacity,
+    held: &mut Option<(Client, i64)>,
+) -> Result<Infallible, Error> {
     let mut client = connect(etcd).await?;
     let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
     *held = Some((client.clone(), lease));
-    client
-        .put(format!("{PREFIX}{worker}"), worker.as_str(), Some(PutOptions::new().with_lease(lease)))
-        .await?;
+    // Coordinators watch the second key, and so find the first.
+    for (prefix, value) in [(CAPACITY_PREFIX, capacity.text()), (PREFIX, worker.to_string())] {
+        client.put(format!("{prefix}{worker}"), value, Some(PutOptions::new().with_lease(lease))).await?;
+    }
     tracing::info!(%worker, "joined the cluster");
     let (mut keeper, mut replies) = client.lease_keep_alive(lease).await?;
     loop {
@@ -71,13 +105,14 @@ pub struct Membership {
 #[derive(Debug, Default)]
 struct View {
     workers: Vec<Url>,
+    least: Option<Capacity>,
     fault: Option<String>,
 }
 
 impl Membership {
     pub fn watch(etcd: Etcd) -> Self {
         let unanswered = format!("etcd at {} has not answered", etcd.endpoints.join(","));
-        let (sender, view) = watch::channel(View { workers: Vec::new(), fault: Some(unanswered) });
+        let (sender, view) = watch::channel(View { fault: Some(unanswered), ..View::default() });
         let watcher = tokio::spawn(async move {
             loop {
                 let Err(error) = follow(&etcd, &sender).await;
@@ -90,6 +125,11 @@ impl Membership {
 
     pub fn known(&self) -> Vec<Url> {
         self.view.borrow().workers.clone()
+    }
+
+    /// What every worker has at least.
+    pub fn capacity(&self) -> Option<Capacity> {
+        self.view.borrow().least
     }
 
     /// At least one worker, or the reason why there is none.
@@ -113,7 +153,9 @@ async fn follow(etcd: &Etcd, view: &watch::Sender<View>) -> Result<Infallible, E
         let workers: Vec<Url> =
             listing.kvs().iter().filter_map(|entry| entry.value_str().ok()?.parse().ok()).collect();
         tracing::info!(workers = workers.len(), "membership");
-        view.send_replace(View { workers, fault: None });
+        let capacities = client.get(CAPACITY_PREFIX, Some(GetOptions::new().with_prefix())).await?;
+        let capacities = capacities.kvs().iter().filter_map(|entry| Capacity::parse(entry.value_str().ok()?));
+        view.send_replace(View { workers, least: capacities.reduce(Capacity::least), fault: None });
         if changes.message().await?.is_none_or(|change| change.canceled()) {
             return Err(Error::WatchError("the watch ended".into()));
         }

@@ -157,7 +157,7 @@ pub struct Remove {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ChangeFile {
-    path: String,
+    pub path: String,
     #[serde(default, deserialize_with = "texts")]
     partition_values: Strings,
     #[serde(default, deserialize_with = "number")]

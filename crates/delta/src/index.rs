@@ -136,6 +136,11 @@ impl FileIndex {
         self.files.num_rows()
     }
 
+    /// With room for the bounds that get parsed from it.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        self.files.get_array_memory_size() as u64 * 3 / 2
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -7,17 +7,21 @@ use std::sync::Arc;
 use arrow::compute::SortOptions;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef, JoinSide, JoinType, Result, internal_err};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{
+    Expr, Join, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore, lit,
+};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
-use weir_worker::{Collect, Step, StepExec};
+use weir_worker::{Collect, Step, StepExec, interruptible};
 
 use crate::no_filter::NoFilterReason;
 
@@ -36,6 +40,8 @@ pub(crate) enum JoinMethod {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd)]
 pub(crate) struct PlannedJoin {
     pub(crate) join: Join,
+    /// The same in every attempt at a plan.
+    pub(crate) number: u32,
     pub(crate) builds_right: bool,
     pub(crate) method: JoinMethod,
     /// The runtime filters that the build side produces: the id and the key of each.
@@ -99,6 +105,45 @@ pub(crate) fn is_join(node: &dyn ExecutionPlan) -> bool {
         || node.is::<CrossJoinExec>()
 }
 
+/// `root`, which is the optimized form of `plan`, with the steps that its joins need around them.
+pub(crate) fn with_join_steps(
+    root: Arc<dyn ExecutionPlan>,
+    plan: &LogicalPlan,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let step = |step, input| StepExec::plan(Arc::new(step), Vec::new(), input);
+    let is_collector = |node: &Arc<dyn ExecutionPlan>| {
+        Ok(node.downcast_ref::<StepExec>().is_some_and(|it| matches!(it.step(), Step::Collect(_))))
+    };
+    let mut numbers = hash_joins(plan).into_iter();
+    let wrapped = root.transform_up(|mut node| {
+        if node.is::<SortMergeJoinExec>() {
+            // It might else wait for the scan that waits for its filter.
+            let eager = |input: Arc<dyn ExecutionPlan>| match input.exists(is_collector)? {
+                true => Ok(Transformed::yes(step(Step::Eager, input))),
+                false => Ok(Transformed::no(input)),
+            };
+            node = node.map_children(eager)?.data;
+        }
+        // A join may make any number of batches from one. Both steps yield between them, so that it can be cancelled.
+        Ok(match node.is::<HashJoinExec>().then(|| numbers.next()).flatten() {
+            Some(number) => Transformed::yes(step(Step::Join(number), node)),
+            None if is_join(&*node) => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
+            None => Transformed::no(node),
+        })
+    });
+    Ok(wrapped?.data)
+}
+
+/// Their numbers, each after those of its build side and then of its probe side. A join that DataFusion plans by
+/// itself shifts them, which costs only a further attempt.
+fn hash_joins(plan: &LogicalPlan) -> Vec<u32> {
+    let (mut inputs, join) = (plan.inputs(), PlannedJoin::of(plan));
+    let join = join.filter(|it| it.method != JoinMethod::Merge);
+    inputs.rotate_left(usize::from(join.is_some_and(|it| it.builds_right)));
+    let own = join.filter(|it| it.method != JoinMethod::Loop).map(|it| it.number);
+    inputs.into_iter().flat_map(hash_joins).chain(own).collect()
+}
+
 pub(crate) struct JoinPlanner;
 
 #[async_trait]
@@ -127,6 +172,10 @@ impl ExtensionPlanner for JoinPlanner {
             let keys = filter_keys.iter().map(|(_, key)| bind(key, schemas[build])).collect::<Result<_>>()?;
             let collect = Collect { filters: filter_keys.iter().map(|(id, _)| *id).collect() };
             sides[build] = StepExec::plan(Arc::new(Step::Collect(collect)), keys, sides[build].clone());
+            // Below the collector, a sort would keep the filter back until the join had read its last row.
+            if *method == JoinMethod::Merge {
+                sides[build] = StepExec::plan(Arc::new(Step::Opaque), Vec::new(), sides[build].clone());
+            }
         }
         let [left, right] = sides;
         let on: Vec<_> = join
@@ -134,9 +183,15 @@ impl ExtensionPlanner for JoinPlanner {
             .iter()
             .map(|(a, b)| Ok((bind(a, schemas[0])?, bind(b, schemas[1])?)))
             .collect::<Result<_>>()?;
-        let filter = join.filter.as_ref().map(|condition| {
-            let (columns, schema) = columns_for(condition, schemas)?;
-            Result::<_>::Ok(JoinFilter::new(bind(condition, &schema)?, columns, schema.inner().clone()))
+        // A join that only tests for a match can go through any number of pairs without a batch to show for them.
+        let only_tests =
+            !matches!(join.join_type, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full);
+        let is_hashed = matches!(method, JoinMethod::Broadcast | JoinMethod::Shuffle);
+        let always = (only_tests && is_hashed && !join.null_aware).then(|| lit(true));
+        let filter = join.filter.clone().or(always).map(|condition| {
+            let (columns, schema) = columns_for(&condition, schemas)?;
+            let condition = bind(&interruptible().call(vec![condition]), &schema)?;
+            Result::<_>::Ok(JoinFilter::new(condition, columns, schema.inner().clone()))
         });
         let (filter, kind) = (filter.transpose()?, join.join_type);
 

@@ -4,12 +4,14 @@
 //!
 //! 1. `order_joins` reorders inner joins by cost, which needs predicates already on their scans.
 //! 2. DataFusion drops the columns that the new order leaves unused.
-//! 3. `plan_joins` chooses each join's build side and method, and `trace` follows its keys down to scans.
-//! 4. `push_top_k` tells a scan under `ORDER BY .. LIMIT` that only its best rows are wanted.
-//! 5. Each of the `tables` prunes its files by its static predicates, and lists those that are left.
+//! 3. `fit` sizes batches to the memory, and gives large aggregates a form that spills.
+//! 4. `plan_joins` chooses each join's build side and method, and `trace` follows its keys down to scans.
+//! 5. `push_top_k` tells a scan under `ORDER BY .. LIMIT` that only its best rows are wanted.
+//! 6. Each of the `tables` prunes its files by its static predicates, and lists those that are left.
 
 mod describe;
 mod estimate;
+mod fit;
 mod join;
 mod no_filter;
 mod order_joins;
@@ -23,6 +25,7 @@ mod tests;
 mod trace;
 mod workarounds;
 
+pub use fit::{BatchSize, Fit};
 pub use no_filter::NoFilterReason;
 pub use plan_joins::JoinOptions;
 pub use planner::{PhysicalPlan, Planner};

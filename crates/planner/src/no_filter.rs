@@ -7,7 +7,6 @@ pub enum NoFilterReason {
     SwitchedOff,
     Recursive,
     KeptSide,
-    Merged,
     BuildSide,
     NoKey,
     HiddenKey,
@@ -22,9 +21,6 @@ impl fmt::Display for NoFilterReason {
             Self::KeptSide => {
                 "This kind of join (outer, anti, or a test for a match) must keep the rows of this table \
                  that have no match."
-            }
-            Self::Merged => {
-                "Both sides of the join are too large for --memory, so they are sorted and merged."
             }
             Self::BuildSide => "This table is on the smaller side of the join, which is read first.",
             Self::NoKey => "The join has no equality between a column of this table and the other side.",

@@ -12,6 +12,7 @@ use weir_filter::{Comparison, is_key_type};
 use weir_worker::Probe;
 
 use crate::estimate::{Estimate, Estimator, cost_both_ways, may_filter_right, rows_in};
+use crate::fit::row_bytes;
 use crate::join::{JoinMethod, PlannedJoin};
 use crate::no_filter::NoFilterReason;
 use crate::tables::DeltaTable;
@@ -21,7 +22,6 @@ use crate::trace::{TracedKey, push_filter};
 const SMALL_ROWS: f64 = 100_000.0;
 /// What a hash table takes for each row, beside the row.
 const ENTRY_BYTES: f64 = 24.0;
-const STRING_BYTES: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct JoinOptions {
@@ -29,6 +29,8 @@ pub struct JoinOptions {
     pub broadcast_bytes: u64,
     /// A larger build side is sorted and merged, which can spill.
     pub hash_bytes: u64,
+    /// The numbers of the joins whose hash tables have proved too large.
+    pub overflowed: Vec<u32>,
 }
 
 pub(crate) fn plan_joins(
@@ -47,7 +49,7 @@ pub(crate) fn plan_joins(
         Some(NoFilterReason::SwitchedOff)
     };
     let mut chooser =
-        JoinChooser { estimator: Estimator::new(&plan, state)?, options, disabled_by, filters: 0 };
+        JoinChooser { estimator: Estimator::new(&plan, state)?, options, disabled_by, filters: 0, joins: 0 };
     annotate_scans(chooser.visit(plan)?.0, None)
 }
 
@@ -57,6 +59,7 @@ struct JoinChooser<'a> {
     /// Why no join of the plan makes a filter.
     disabled_by: Option<NoFilterReason>,
     filters: u32,
+    joins: u32,
 }
 
 impl JoinChooser<'_> {
@@ -80,8 +83,10 @@ impl JoinChooser<'_> {
     fn plan(&mut self, join: Join, left: &Estimate, right: &Estimate) -> Result<LogicalPlan> {
         let [straight, swapped] = cost_both_ways(&join, left, right);
         let bytes = [(left, &join.left), (right, &join.right)]
-            .map(|(side, plan)| side.rows * row_bytes(plan.schema()));
-        let fits = bytes.map(|bytes| bytes <= self.options.hash_bytes as f64);
+            .map(|(side, plan)| side.rows * (ENTRY_BYTES + row_bytes(plan.schema()) as f64));
+        self.joins += 1;
+        let (number, has_overflowed) = (self.joins, self.options.overflowed.contains(&self.joins));
+        let fits = bytes.map(|bytes| bytes <= self.options.hash_bytes as f64 && !has_overflowed);
         let builds_right =
             !join.null_aware && if fits[0] == fits[1] { swapped.cost < straight.cost } else { fits[1] };
         let (build, probe, join_cost) =
@@ -99,8 +104,6 @@ impl JoinChooser<'_> {
             let kind = if is_right { join.join_type } else { join.join_type.swap() };
             self.disabled_by.unwrap_or(match () {
                 () if !may_filter_right(kind, join.null_aware) => NoFilterReason::KeptSide,
-                // A merge join reads both sides at once, so one of them cannot wait for the other.
-                () if method == JoinMethod::Merge => NoFilterReason::Merged,
                 () if is_right == builds_right => NoFilterReason::BuildSide,
                 // On a cluster the sides of such a nested loop change places, so the scan would wait for a
                 // filter that is built only after it.
@@ -114,7 +117,7 @@ impl JoinChooser<'_> {
         };
         let (no_filter_reasons, probed) = ([false, true].map(no_filter), usize::from(!builds_right));
         let mut planned =
-            PlannedJoin { join, builds_right, method, filter_keys: Vec::new(), no_filter_reasons };
+            PlannedJoin { join, number, builds_right, method, filter_keys: Vec::new(), no_filter_reasons };
         if no_filter_reasons[probed] == NoFilterReason::HiddenKey {
             let has_declined = Cell::new(false);
             let wants = |table: &DeltaTable| {
@@ -201,15 +204,6 @@ fn has_subquery(join: &Join) -> Result<bool> {
     conditions.try_fold(false, |found, it| {
         Ok(found || it.exists(|expr| Ok(matches!(expr, Expr::ScalarSubquery(_))))?)
     })
-}
-
-fn row_bytes(schema: &DFSchema) -> f64 {
-    ENTRY_BYTES
-        + schema
-            .fields()
-            .iter()
-            .map(|it| it.data_type().primitive_width().unwrap_or(STRING_BYTES))
-            .sum::<usize>() as f64
 }
 
 /// Tells each scan of `plan` why the nearest join above it gives it no filter.

@@ -12,19 +12,20 @@ use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use weir_spark_sql::{NoKeys, SqlContext, Variables, coerce, has_own_expression};
+use weir_worker::{Step, StepExec, is_growing_window};
 
 use crate::describe::describe_filters;
 use crate::estimate::Estimator;
-use crate::join::{JoinPlanner, is_join};
+use crate::fit::{BatchSize, Fit, with_sorted_groups, without_distinct};
+use crate::join::{JoinPlanner, with_join_steps};
 use crate::order_joins::order_joins;
 use crate::plan_joins::{JoinOptions, plan_joins};
 use crate::push_top_k::push_top_k;
 use crate::state::{Rewrites, base_state};
 use crate::tables::{FileListing, MinScanPartitions, Scans, is_streamed};
-use crate::workarounds::{add_null_safe_keys, simplify};
+use crate::workarounds::{add_null_safe_keys, simplify, with_sendable_windows};
 
 /// Plans for one time zone. It is costly to make, so each statement takes a copy with
 /// [`Self::for_statement`].
@@ -42,6 +43,7 @@ pub struct PhysicalPlan {
     pub state: SessionState,
     /// Whether it has a node that only works within one process.
     pub is_local_only: bool,
+    pub batch_size: BatchSize,
 }
 
 impl Planner {
@@ -49,9 +51,11 @@ impl Planner {
         Self { state: Arc::new(base_state(runtime, zone, rewrites)), rewrites }
     }
 
-    /// For a statement that starts now. Without `partitions`, a task has up to one for each core.
-    pub fn for_statement(&self, partitions: Option<usize>) -> Self {
+    /// For a statement that starts now. Without `partitions`, a task has up to one for each of its `cores`.
+    pub fn for_statement(&self, partitions: Option<usize>, cores: usize) -> Self {
         let mut state = SessionState::clone(&self.state);
+        // With one partition, DataFusion plans no exchange at which a cluster could take over.
+        state.config_mut().options_mut().execution.target_partitions = cores.max(2);
         if let Some(partitions) = partitions {
             state.config_mut().options_mut().execution.target_partitions = partitions;
             state.config_mut().set_extension(Arc::new(MinScanPartitions(partitions)));
@@ -116,7 +120,12 @@ impl Planner {
     }
 
     /// `plan` must be optimized.
-    pub async fn physical_plan(&self, plan: &LogicalPlan, options: &JoinOptions) -> Result<PhysicalPlan> {
+    pub async fn physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        options: &JoinOptions,
+        fit: &Fit,
+    ) -> Result<PhysicalPlan> {
         let (mut state, scans) = (SessionState::clone(&self.state), Arc::new(Scans::default()));
         state.config_mut().set_extension(scans.clone());
         // The optimizer leaves a scalar subquery where it cannot make a join of it, as in a join's condition.
@@ -128,19 +137,23 @@ impl Planner {
             |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::RecursiveQuery(_)) || is_streamed(node));
         let is_local_only = has_subquery || plan.exists(is_local)?;
 
-        let plan = push_top_k(plan_joins(plan.clone(), options, &state)?)?;
+        let batch_size = fit.batch_size(plan, self.partitions())?;
+        *state.config_mut() = state.config().clone().with_batch_size(batch_size.rows);
+        let must_spill = fit.is_tight || fit.may_overflow(plan, &state)?;
+        let plan = without_distinct(plan.clone(), must_spill)?;
+        // The nodes above a changed aggregate still have its old word on which columns can be null.
+        state.config_mut().options_mut().execution.skip_physical_aggregate_schema_check |= plan.transformed;
+
+        let plan = with_sendable_windows(push_top_k(plan_joins(plan.data, options, &state)?)?)?;
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(JoinPlanner)]);
-        // A join may make any number of batches from one. It could not be cancelled if it never yielded
-        // between them.
-        let yielding = planner.create_physical_plan(&plan, &state).await?.transform_up(|node| {
-            Ok(if is_join(&*node) {
-                Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
-            } else {
-                Transformed::no(node)
-            })
+        let root = with_join_steps(planner.create_physical_plan(&plan, &state).await?, &plan)?;
+        let root = root.transform_up(|node| match is_growing_window(&*node) {
+            true => Ok(Transformed::yes(StepExec::plan(Arc::new(Step::Window), Vec::new(), node))),
+            false if must_spill => with_sorted_groups(node, fit.is_tight),
+            false => Ok(Transformed::no(node)),
         });
         let listings = std::mem::take(&mut *scans.0.lock());
-        Ok(PhysicalPlan { root: yielding?.data, listings, state, is_local_only })
+        Ok(PhysicalPlan { root: root?.data, listings, state, is_local_only, batch_size })
     }
 
     /// `expr` with its types coerced and its constants folded, ready to evaluate.

@@ -39,8 +39,6 @@ const NEEDED_RULES: [&str; 14] = [
 pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str, rewrites: Rewrites) -> SessionState {
     let mut config = weir_worker::session_config(SessionConfig::new(), zone);
     let options = config.options_mut();
-    // With one partition, DataFusion plans no exchange at which a cluster could take over.
-    options.execution.target_partitions = options.execution.target_partitions.max(2);
     // Only the rule that prunes columns brings up to date which of them can be null.
     options.execution.skip_physical_aggregate_schema_check = rewrites == Rewrites::Needed;
     options.catalog.create_default_catalog_and_schema = false;

@@ -8,6 +8,7 @@ mod arithmetic;
 mod cast;
 mod check;
 mod collections;
+mod compact;
 mod csv;
 mod dates;
 mod floats;
@@ -33,6 +34,7 @@ pub use arithmetic::{checked, checked_negation, divide, integer_divide, wide_dec
 pub use cast::{cast, cast_values, differs_from_arrow, local_date, store};
 pub use check::ensure;
 pub use collections::types::{in_zone, is_ordered, widest};
+pub use compact::{compacted, used_bytes};
 pub use floats::float_remainder;
 pub use intervals::casts::type_name;
 pub use json::{Json, write_json_name, write_json_string};

@@ -81,9 +81,10 @@ pub fn higher_order_functions() -> Vec<Arc<HigherOrderUDF>> {
 }
 
 pub fn aggregate_functions() -> Vec<Arc<AggregateUDF>> {
-    // DataFusion's `avg` also takes decimals.
-    let of_spark =
-        datafusion_spark::all_default_aggregate_functions().into_iter().filter(|it| it.name() != "avg");
+    // DataFusion's `avg` also takes decimals, and `collect_list` is Weir's own.
+    let of_spark = datafusion_spark::all_default_aggregate_functions()
+        .into_iter()
+        .filter(|it| !matches!(it.name(), "avg" | "collect_list"));
     datafusion_functions_aggregate::all_default_aggregate_functions()
         .into_iter()
         .chain(of_spark)

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use object_store::ObjectStore;
@@ -33,6 +34,7 @@ static FOOTERS: LazyLock<moka::sync::Cache<(String, u64, i64), ArrowReaderMetada
         .build()
 });
 
+#[derive(Clone)]
 pub(super) struct DataFile {
     source: Source,
     size: u64,
@@ -40,9 +42,10 @@ pub(super) struct DataFile {
     scan: u32,
 }
 
+#[derive(Clone)]
 enum Source {
     /// Read in place: handing each read to another thread costs more than a cached read does.
-    Local(std::fs::File),
+    Local(Arc<std::fs::File>),
     Remote(Arc<dyn ObjectStore>, Path),
 }
 
@@ -61,7 +64,7 @@ impl DataFile {
             Ok(path) if url.scheme() == "file" => {
                 let file = std::fs::File::open(path)?;
                 let size = file.metadata()?.len();
-                (Source::Local(file), size)
+                (Source::Local(file.into()), size)
             }
             _ => (table.file(&add.path).map(|(store, path)| Source::Remote(store, path))?, add.size),
         };
@@ -78,7 +81,15 @@ impl DataFile {
         Ok((file, footer))
     }
 
-    async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, ParquetError> {
+    pub(super) fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.source, Source::Local(_))
+    }
+
+    pub(super) async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, ParquetError> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(ParquetError::EOF("the footer points past the end of the file".into()));
         }
@@ -86,7 +97,12 @@ impl DataFile {
             counts.bytes += ranges.iter().map(|it| it.end - it.start).sum::<u64>()
         });
         match &self.source {
-            Source::Remote(store, path) => Ok(store.get_ranges(path, ranges).await?),
+            // In a task of its own, a request does not run out of time while the scan's reader pauses.
+            Source::Remote(store, path) => {
+                let (store, path, ranges) = (store.clone(), path.clone(), ranges.to_vec());
+                let request = SpawnedTask::spawn(async move { store.get_ranges(&path, &ranges).await });
+                Ok(request.await.map_err(|error| ParquetError::External(error.into()))??)
+            }
             Source::Local(file) => {
                 let read = |range: &Range<u64>| {
                     let mut bytes = vec![0; (range.end - range.start) as usize];

@@ -4,8 +4,10 @@
 //! coordinator answers with the files that are left after the scan's runtime filters.
 
 mod adapt;
+mod decoding;
 mod file;
 mod lineage;
+mod pages;
 mod projection;
 mod pruning;
 mod row_filter;

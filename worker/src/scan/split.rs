@@ -12,8 +12,8 @@ use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowPredicateFn, RowFilter as ParquetRowFilter};
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use roaring::RoaringTreemap;
 use weir_delta::{
     Add, FileIndex, LegacyCalendar, PruningPredicate, Tracked, partition_values, read_deletion_vector,
@@ -24,6 +24,7 @@ use weir_formats::{Reading, TextFile, TextFormat, read_text, survey_piece};
 use weir_proto::{Split, split};
 
 use super::adapt::{adapt_values, locate};
+use super::decoding::{Decoding, Weight};
 use super::file::DataFile;
 use super::lineage::Lineage;
 use super::projection::{ColumnSource, FileProjection, with_rows};
@@ -31,16 +32,30 @@ use super::pruning::{RowGroups, RowRanges, slice_of};
 use super::row_filter::RowFilter;
 use super::task::ScanTask;
 use super::{FILE, ROW};
+use crate::spill::used_bytes;
 use crate::wire::garbled;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// Completes once the split's first rows are at hand, so that several splits can be on their way at once.
+/// About what a reader of text buffers.
+const TEXT_BYTES: usize = 16 << 20;
+
+/// Completes once the split is open. So that several can be on their way at once, its first rows are fetched too,
+/// if there is room for them.
 pub(super) async fn read_split(task: Arc<ScanTask>, split: Split) -> Result<Batches> {
     let add: Add = serde_json::from_str(&split.add).map_err(garbled)?;
-    let mut batches = SplitReader::new(&task, &split, &add).open().await?;
-    let first = batches.next().await;
-    Ok(stream::iter(first).chain(batches).boxed())
+    let mut reader = SplitReader::new(&task, &split, &add);
+    let mut batches = reader.open().await?;
+    let (bytes, held) = (reader.held_bytes, task.reserve_ahead(reader.held_bytes));
+    let first = if held.is_some() { batches.next().await } else { None };
+    let (mut held, mut is_measured) = (held, false);
+    let batches = stream::iter(first).chain(batches).inspect_ok(move |batch| {
+        held.get_or_insert_with(|| task.reserve(bytes));
+        if batch.num_rows() > 0 && !std::mem::replace(&mut is_measured, true) {
+            task.link.record_width(used_bytes(batch) / batch.num_rows());
+        }
+    });
+    Ok(batches.boxed())
 }
 
 struct SplitReader<'a> {
@@ -49,6 +64,8 @@ struct SplitReader<'a> {
     add: &'a Add,
     /// The filters that have arrived by now, with their keys.
     probes: Vec<(PhysicalExprRef, Arc<Filter>)>,
+    /// What the split keeps in memory while it is read.
+    held_bytes: usize,
 }
 
 impl<'a> SplitReader<'a> {
@@ -57,11 +74,11 @@ impl<'a> SplitReader<'a> {
         let probes = probes.filter_map(|(probe, key)| {
             Some((key.clone(), task.link.filter(probe.filter, probe.comparison)?))
         });
-        Self { task, split, add, probes: probes.collect() }
+        Self { task, split, add, probes: probes.collect(), held_bytes: 0 }
     }
 
-    async fn open(self) -> Result<Batches> {
-        let Self { task, split, add, .. } = self;
+    async fn open(&mut self) -> Result<Batches> {
+        let Self { task, split, add, .. } = *self;
         let (plan, scan) = (&task.plan, &task.plan.scan);
         let pruning = self.pruning();
         if split.has_bounds
@@ -87,6 +104,7 @@ impl<'a> SplitReader<'a> {
 
         task.link.count(scan.id, |counts| counts.files.push(split.file));
         if let Reading::Text(format) | Reading::Survey(format) = &*scan.reading {
+            self.held_bytes = (add.size as usize).min(task.partition_bytes).min(TEXT_BYTES);
             return self.open_text(format, &all).await;
         }
         let context = format!("cannot read {} of table {}", add.path, scan.table);
@@ -103,20 +121,17 @@ impl<'a> SplitReader<'a> {
             counts.rows_decoded += rows.count();
         });
 
-        let (chosen, selection) = rows.row_selection(&groups.spans);
-        let mut reader = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer.clone())
-            .with_batch_size(task.batch_rows)
-            .with_row_groups(chosen);
-        if let Some(selection) = selection {
-            reader = reader.with_row_selection(selection);
-        }
+        let (groups, selection) = rows.row_selection(&groups.spans);
         let stored = footer.schema().fields();
         let mask = |projection: &FileProjection| {
             ProjectionMask::roots(footer.parquet_schema(), projection.roots.iter().copied())
         };
         let first = self.projection(&filtered, stored, calendar.as_ref())?;
         let mut projection = self.projection(&all, stored, calendar.as_ref())?;
-        let decodes_late = !first.roots.is_empty()
+        let (weight, mut filter) = (Weight::of(&footer, &groups, &mask(&projection)), None);
+        self.held_bytes = weight.held_bytes(task);
+        let decodes_late = weight.is_fetched_whole(task)
+            && !first.roots.is_empty()
             && first.roots.len() < projection.roots.len()
             && !projection.needs_positions()
             && task.selectivity.favours_late_decoding();
@@ -133,17 +148,12 @@ impl<'a> SplitReader<'a> {
                 task.selectivity.add(&passed);
                 Ok(BooleanArray::new(passed, None))
             });
-            reader = reader.with_row_filter(ParquetRowFilter::new(vec![Box::new(predicate)]));
+            filter = Some(ParquetRowFilter::new(vec![Box::new(predicate)]));
             projection = self.projection(&returned, stored, calendar.as_ref())?;
         }
-        let batches =
-            reader.with_projection(mask(&projection)).build().map_err(|error| unreadable(error.into()))?;
-        self.finish(
-            batches.map_err(move |error| unreadable(error.into())).boxed(),
-            projection,
-            rows,
-            !decodes_late,
-        )
+        let decoding = Decoding { groups, selection, filter, columns: mask(&projection) };
+        let batches = decoding.start(task, file, &footer, &weight).map_err(&unreadable)?;
+        self.finish(batches.map_err(unreadable).boxed(), projection, rows, !decodes_late)
     }
 
     async fn open_text(&self, format: &TextFormat, columns: &BTreeSet<usize>) -> Result<Batches> {

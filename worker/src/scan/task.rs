@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
-use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use weir_delta::{Location, PruningPredicate};
 use weir_proto::{Split, TaskId};
 
@@ -17,6 +19,7 @@ use super::row_filter::Selectivity;
 use super::split::read_split;
 use super::top_k::BestKeys;
 use crate::CoordinatorLink;
+use crate::environment::part_of_memory;
 
 /// Files that a partition has in flight, when they are a network away.
 const REMOTE_FILES_AHEAD: usize = 8;
@@ -27,12 +30,26 @@ pub(super) struct ScanTask {
     pub(super) link: Arc<CoordinatorLink>,
     pub(super) location: Location,
     pub(super) batch_rows: usize,
+    /// What each partition may hold of its files.
+    pub(super) partition_bytes: usize,
     pub(super) static_pruning: PruningPredicate,
     pub(super) selectivity: Selectivity,
     pub(super) best: BestKeys,
     task_id: TaskId,
+    memory: MemoryReservation,
+    /// What the open splits of all partitions hold.
+    held_bytes: Arc<AtomicUsize>,
     next_split: AtomicUsize,
     rows_returned: AtomicUsize,
+}
+
+/// Memory for one split.
+pub(super) struct Held(MemoryReservation, Arc<AtomicUsize>);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0.size(), Relaxed);
+    }
 }
 
 impl ScanTask {
@@ -41,6 +58,9 @@ impl ScanTask {
         Ok(Self {
             location: Location::parse(&plan.scan.location)?,
             batch_rows: context.session_config().batch_size(),
+            partition_bytes: part_of_memory(context, 8 * plan.scan.partitions),
+            memory: MemoryConsumer::new("ScanExec").register(context.memory_pool()),
+            held_bytes: Arc::default(),
             static_pruning: PruningPredicate::All(
                 plan.predicates().iter().map(|it| PruningPredicate::may_hold(it, &plan.schema)).collect(),
             ),
@@ -71,7 +91,15 @@ impl ScanTask {
         let (task, link) = (self.clone(), self.link.clone());
         let batches = claimed
             .try_flatten()
-            .map_ok(move |split| read_split(task.clone(), split))
+            .map_ok(move |split| {
+                let opening = read_split(task.clone(), split);
+                if ahead == 1 {
+                    return opening.boxed();
+                }
+                // Splits that wait their turn are not polled, and their requests would run out of time.
+                let opening = SpawnedTask::spawn(opening);
+                opening.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(error.into()))).boxed()
+            })
             .try_buffered(ahead)
             .try_flatten()
             .inspect_err(move |error| link.record_failure(error))
@@ -93,6 +121,20 @@ impl ScanTask {
             Ok(None)
         });
         if is_sparse { coalesced(batches.boxed(), batch_rows) } else { batches.boxed() }
+    }
+
+    pub(super) fn reserve(&self, bytes: usize) -> Held {
+        self.held_bytes.fetch_add(bytes, Relaxed);
+        let memory = self.memory.new_empty();
+        memory.grow(bytes);
+        Held(memory, self.held_bytes.clone())
+    }
+
+    /// For a split whose rows are not wanted yet, unless the task holds enough.
+    pub(super) fn reserve_ahead(&self, bytes: usize) -> Option<Held> {
+        let held = self.reserve(bytes);
+        (self.held_bytes.load(Relaxed) <= self.partition_bytes.saturating_mul(self.plan.scan.partitions))
+            .then_some(held)
     }
 
     /// Takes the next split, or all the splits of the next bin.

@@ -13,8 +13,9 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use super::{Curve, used_bytes};
+use super::Curve;
 use crate::BIN;
+use crate::spill::used_bytes;
 use crate::step_input::StepInput;
 
 #[derive(Debug, Serialize, Deserialize)]

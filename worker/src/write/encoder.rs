@@ -6,7 +6,6 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use datafusion::common::Result;
-use object_store::buffered::BufWriter;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
@@ -18,11 +17,13 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use tokio::io::AsyncWriteExt;
 
+use super::upload::Upload;
+
 pub(super) struct Encoder {
     schema: SchemaRef,
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
-    upload: BufWriter,
+    upload: Upload,
     /// The open row group: a writer for each leaf column, and whether it has seen a NaN.
     leaves: Vec<(ArrowColumnWriter, bool)>,
     open_rows: usize,
@@ -30,7 +31,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(upload: BufWriter, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
+    pub(super) fn new(upload: Upload, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?
             .into_serialized_writer()?;
@@ -76,7 +77,7 @@ impl Encoder {
     }
 
     async fn send(&mut self) -> Result<()> {
-        Ok(self.upload.put(std::mem::take(self.file.inner_mut()).into()).await?)
+        self.upload.put(std::mem::take(self.file.inner_mut()).into()).await
     }
 
     /// Those that have ended.

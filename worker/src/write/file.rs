@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayData, RecordBatch, make_array};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err};
-use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use parquet::file::properties::{DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties};
 use rand::distr::{Alphanumeric, SampleString};
@@ -15,6 +14,8 @@ use weir_formats::TextWriter;
 use super::Write;
 use super::encoder::Encoder;
 use super::partition::partition_of;
+use super::upload::Upload;
+use crate::CoordinatorLink;
 
 /// What the footer and the page index take, roughly: for each column, chunk of a column, and page.
 const COLUMN_BYTES: usize = 40;
@@ -22,7 +23,6 @@ const CHUNK_BYTES: usize = 140;
 const PAGE_BYTES: usize = 40;
 /// The least that a footer keeps of a string's bound.
 const BOUND_BYTES: usize = 64;
-const UPLOADS_AT_ONCE: usize = 2;
 
 pub(super) struct OpenFile<'a> {
     write: &'a Write,
@@ -42,7 +42,12 @@ enum Body {
 
 impl<'a> OpenFile<'a> {
     /// A file for the table partition of the first row of `batch`.
-    pub(super) fn create(write: &'a Write, table: &Location, batch: &RecordBatch) -> Result<Self> {
+    pub(super) fn create(
+        write: &'a Write,
+        table: &Location,
+        batch: &RecordBatch,
+        link: Option<&CoordinatorLink>,
+    ) -> Result<Self> {
         let (partition_values, mut folder) = partition_of(&write.layout, batch)?;
         if let Some(length) = write.properties.random_prefix_length() {
             folder = Alphanumeric.sample_string(&mut rand::rng(), length) + "/";
@@ -70,7 +75,8 @@ impl<'a> OpenFile<'a> {
             .set_key_value_metadata(Some(calendar_keys()))
             .set_data_page_size_limit(page_bytes)
             .set_dictionary_page_size_limit(page_bytes);
-        let upload = BufWriter::new(store, key.clone()).with_max_concurrency(UPLOADS_AT_ONCE);
+        link.map(|link| link.record_file(table, &path)).transpose()?;
+        let upload = Upload::new(store, key.clone());
         let body = match &write.text {
             Some(text) => Body::Text(
                 TextWriter::new(text, schema.fields().iter().map(|it| it.name().as_str()), upload)?.into(),

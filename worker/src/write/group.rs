@@ -2,16 +2,11 @@
 //! has one file open at a time.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Write as _;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, interleave_record_batch, sort_to_indices, take_record_batch};
 use arrow::datatypes::{SchemaRef, UInt64Type};
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
@@ -19,9 +14,9 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use itertools::Itertools;
 
 use super::roll::RollingWriter;
-use super::{Grouping, Write, memory_per_writer, used_bytes};
+use super::{Grouping, Write, memory_per_writer};
+use crate::spill::{BatchFile, compacted, used_bytes};
 
-const BATCH_ROWS: usize = 8192;
 /// Rows of one group are copied in pieces of about this size.
 const PIECE_BYTES: usize = 8 << 20;
 /// The encoding of the cell, which ends a group's key: a byte for null, and the number.
@@ -40,15 +35,15 @@ pub(super) struct RowGrouper {
     batches: Vec<RecordBatch>,
     memory: MemoryReservation,
     budget: usize,
-    spill: Option<File>,
-    spilled_bytes: u64,
+    batch_rows: usize,
+    spill: BatchFile,
 }
 
 #[derive(Default)]
 struct Group {
     rows: u64,
     bin: u64,
-    spilled: Vec<Range<u64>>,
+    spilled: Vec<usize>,
     /// A batch, and rows of it.
     in_memory: Vec<(u32, Range<u32>)>,
 }
@@ -66,10 +61,10 @@ impl RowGrouper {
                 .with_can_spill(true)
                 .register(context.memory_pool()),
             budget: memory_per_writer(context, writers),
+            batch_rows: context.session_config().batch_size(),
             groups: HashMap::new(),
             batches: Vec::new(),
-            spill: None,
-            spilled_bytes: 0,
+            spill: BatchFile::default(),
             schema,
             key_columns,
             bin_column,
@@ -91,7 +86,7 @@ impl RowGrouper {
             start += run.len() as u32;
         }
         // The copy also lets go of the larger buffers that the batch may be a slice of.
-        let batch = compacted(take_record_batch(&batch, &UInt32Array::from(order))?)?;
+        let batch = compacted(&take_record_batch(&batch, &UInt32Array::from(order))?)?;
         let bytes = batch.get_array_memory_size() + batch.num_rows() * size_of::<(u32, Range<u32>)>();
         self.batches.push(batch);
         if self.memory.size() + bytes > self.budget || self.memory.try_grow(bytes).is_err() {
@@ -122,13 +117,11 @@ impl RowGrouper {
     }
 
     fn rows_of<'a>(&'a self, group: &'a Group) -> Pieces<'a> {
-        Box::new(
-            group
-                .spilled
-                .iter()
-                .map(|span| self.read_back(span))
-                .chain(pieces(&self.batches, &group.in_memory)),
-        )
+        Box::new(group.spilled.iter().map(|&at| self.spill.get(at)).chain(pieces(
+            &self.batches,
+            &group.in_memory,
+            self.batch_rows,
+        )))
     }
 
     /// About `bytes` of `pieces` as one batch, by rank if rows have one.
@@ -150,32 +143,15 @@ impl RowGrouper {
     }
 
     fn spill(&mut self) -> Result<()> {
-        let file = match &mut self.spill {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile()?),
-        };
         for group in self.groups.values_mut() {
-            for piece in pieces(&self.batches, &std::mem::take(&mut group.in_memory)) {
-                let mut writer = StreamWriter::try_new(Vec::new(), &self.schema)?;
-                writer.write(&compacted(piece?)?)?;
-                let bytes = writer.into_inner()?;
-                file.write_all(&bytes)?;
-                group.spilled.push(self.spilled_bytes..self.spilled_bytes + bytes.len() as u64);
-                self.spilled_bytes += bytes.len() as u64;
+            for piece in pieces(&self.batches, &std::mem::take(&mut group.in_memory), self.batch_rows) {
+                group.spilled.push(self.spill.count());
+                self.spill.push(&piece?)?;
             }
         }
         self.batches.clear();
         self.memory.free();
         Ok(())
-    }
-
-    fn read_back(&self, span: &Range<u64>) -> Result<RecordBatch> {
-        let mut bytes = vec![0; (span.end - span.start) as usize];
-        if let Some(file) = &self.spill {
-            file.read_exact_at(&mut bytes, span.start)?;
-        }
-        let batches: Vec<_> = StreamReader::try_new(bytes.as_slice(), None)?.try_collect()?;
-        Ok(concat_batches(&self.schema, &batches)?)
     }
 }
 
@@ -183,10 +159,12 @@ impl RowGrouper {
 fn pieces<'a>(
     batches: &'a [RecordBatch],
     mut in_memory: &'a [(u32, Range<u32>)],
+    batch_rows: usize,
 ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
     std::iter::from_fn(move || {
         let (mut sources, mut rows) = (Vec::new(), Vec::new());
-        while let Some(((batch, run), rest)) = in_memory.split_first().filter(|_| rows.len() < BATCH_ROWS / 2)
+        while let Some(((batch, run), rest)) =
+            in_memory.split_first().filter(|_| rows.len() < batch_rows.div_ceil(2))
         {
             rows.extend(run.clone().map(|row| (sources.len(), row as usize)));
             sources.push(&batches[*batch as usize]);
@@ -200,12 +178,4 @@ fn pieces<'a>(
             _ => Some(interleave_record_batch(&sources, &rows).map_err(Into::into)),
         }
     })
-}
-
-fn compacted(batch: RecordBatch) -> Result<RecordBatch> {
-    let compact = |column: &ArrayRef| match column.as_string_view_opt() {
-        Some(views) => std::sync::Arc::new(views.gc()) as ArrayRef,
-        None => column.clone(),
-    };
-    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(compact).collect())?)
 }

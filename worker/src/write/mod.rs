@@ -7,6 +7,7 @@ mod file;
 mod group;
 mod partition;
 mod roll;
+mod upload;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -91,7 +92,7 @@ impl Write {
     /// A file that has only the columns, none of which partitions the rows.
     pub async fn empty_file(&self) -> Result<Add> {
         let nothing = RecordBatch::new_empty(Arc::new(Schema::empty()));
-        OpenFile::create(self, &Location::parse(&self.location)?, &nothing)?.close().await
+        OpenFile::create(self, &Location::parse(&self.location)?, &nothing, None)?.close().await
     }
 
     pub(crate) fn run(&self, run: StepInput) -> Result<BoxStream<'static, Result<RecordBatch>>> {
@@ -102,7 +103,8 @@ impl Write {
         };
         let write = self.clone();
         let report = async move {
-            let mut rows = write.write_all(run).await.inspect_err(|error| link.record_failure(error))?;
+            let mut rows =
+                write.write_all(run, &link).await.inspect_err(|error| link.record_failure(error))?;
             rows.push(end);
             let rows = rows.iter().map(|row| serde_json::to_string(row).map(Some).map_err(garbled));
             Ok(RecordBatch::try_new(
@@ -116,8 +118,9 @@ impl Write {
     async fn write_all(
         &self,
         StepInput { mut input, context, partitions, .. }: StepInput,
+        link: &CoordinatorLink,
     ) -> Result<Vec<WriteOutput>> {
-        let mut writer = RollingWriter::new(self, &context, partitions)?;
+        let mut writer = RollingWriter::new(self, link, &context, partitions)?;
         let bin_column = self.layout.columns.len();
         match self.grouping {
             Grouping::Partitions if self.layout.partitions.is_empty() => {
@@ -152,19 +155,7 @@ impl Write {
     }
 }
 
-/// The bytes that the rows of `batch` hold, apart from whatever else shares their buffers.
-fn used_bytes(batch: &RecordBatch) -> usize {
-    let bytes = |column: &arrow::array::ArrayRef| match column.as_string_view_opt() {
-        Some(views) => views.total_buffer_bytes_used() + views.views().inner().len(),
-        None => column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size()),
-    };
-    batch.columns().iter().map(bytes).sum()
-}
-
 /// What each of a task's `writers` may hold in memory at one stage of its work.
 fn memory_per_writer(context: &datafusion::execution::TaskContext, writers: u32) -> usize {
-    match context.memory_pool().memory_limit() {
-        datafusion::execution::memory_pool::MemoryLimit::Finite(bytes) => bytes / 4 / writers.max(1) as usize,
-        _ => usize::MAX,
-    }
+    crate::environment::part_of_memory(context, 4 * writers as usize)
 }

@@ -6,10 +6,13 @@
 use arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use weir_delta::Location;
 
 use super::file::OpenFile;
-use super::{Write, WriteOutput, memory_per_writer, used_bytes};
+use super::{Write, WriteOutput, memory_per_writer};
+use crate::CoordinatorLink;
+use crate::spill::used_bytes;
 
 /// The sizes that files are kept between, as multiples of the target size.
 const LOW: f64 = 0.87;
@@ -21,7 +24,10 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 
 pub(super) struct RollingWriter<'a> {
     write: &'a Write,
+    link: &'a CoordinatorLink,
     location: Location,
+    /// What the open row group takes, and may take.
+    memory: MemoryReservation,
     memory_bytes: usize,
     bin: u64,
     /// The rows of this bin that are still to come, if known.
@@ -33,11 +39,18 @@ pub(super) struct RollingWriter<'a> {
 }
 
 impl<'a> RollingWriter<'a> {
-    pub(super) fn new(write: &'a Write, context: &TaskContext, writers: u32) -> Result<Self> {
+    pub(super) fn new(
+        write: &'a Write,
+        link: &'a CoordinatorLink,
+        context: &TaskContext,
+        writers: u32,
+    ) -> Result<Self> {
         Ok(Self {
             write,
+            link,
+            memory: MemoryConsumer::new("WriteExec").register(context.memory_pool()),
             location: Location::parse(&write.location)?,
-            memory_bytes: memory_per_writer(context, writers).clamp(8 << 20, ROW_GROUP_BYTES),
+            memory_bytes: memory_per_writer(context, writers).clamp(2 << 20, ROW_GROUP_BYTES),
             bin: 0,
             rows_left: None,
             bytes_per_row: None,
@@ -59,7 +72,7 @@ impl<'a> RollingWriter<'a> {
         while batch.num_rows() > 0 {
             let mut file = match self.file.take() {
                 Some(file) => file,
-                None => OpenFile::create(self.write, &self.location, &batch)?,
+                None => OpenFile::create(self.write, &self.location, &batch, Some(self.link))?,
             };
             let limit = (self.planned_size(&file) * 1.04).min(HIGH);
             // Rows differ in width, so each step takes only some of the room that is left, or wide rows would
@@ -85,6 +98,7 @@ impl<'a> RollingWriter<'a> {
                 self.bytes_per_row = Some(file.max_bytes() as f64 / file.rows() as f64);
                 is_full = file.max_bytes() as f64 / target >= (self.planned_size(&file) * 0.97).max(LOW);
             }
+            self.memory.resize(file.buffered().1);
             self.file = Some(file);
             if is_full {
                 self.close().await?;

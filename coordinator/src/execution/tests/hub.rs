@@ -30,7 +30,7 @@ impl Script {
     }
 
     fn of(listing: FileListing, warehouse: &str) -> Self {
-        let access = Catalog::new(warehouse, Some(Vec::new())).unwrap().access().clone();
+        let access = Catalog::new(warehouse, Some(Vec::new()), 0).unwrap().access().clone();
         let plan = EmptyExec::new(listing.schema.clone());
         let (mut hub, start) = (Hub::new(&plan, vec![listing], &Settings::default(), access), Instant::now());
         hub.on_request(7, TaskId { node: 0, index: 0, count: 1 }, start).unwrap();

@@ -4,10 +4,12 @@
 //! it. Then a query for each clause makes the new [`rows`], and the writer replaces the touched files.
 
 mod find;
+mod rebase;
 mod rows;
 mod structs;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::sql::sqlparser::ast::{self, Ident, JoinOperator, TableFactor, TableWithJoins};
@@ -40,6 +42,8 @@ struct ChangePlanner<'a> {
     statement: &'a Change,
     target: &'a Target,
     source: Option<Source<'a>>,
+    /// Whether what happens to a row depends on no other row of the target.
+    is_by_row: AtomicBool,
 }
 
 struct Source<'a> {
@@ -55,16 +59,23 @@ pub(super) async fn change(context: &Context, binder: Binder<'_>, statement: &Ch
     }
     let writer = Writer::new(context, &target, constraints_of(context, &target)?)?;
     let Some((source, on)) = &statement.source else {
-        return ChangePlanner { context, binder, statement, target: &target, source: None }
-            .run(&base, &writer)
-            .await;
+        return ChangePlanner {
+            context,
+            binder,
+            statement,
+            target: &target,
+            source: None,
+            is_by_row: true.into(),
+        }
+        .run(&base, &writer)
+        .await;
     };
     context.activity().set_step("reading the source".into());
     let query =
         template::select(Vec::new(), TableWithJoins { relation: source.clone(), joins: Vec::new() }, None)?;
-    let rows = writer
-        .materialize(binder.clone().query(ast::Query { with: statement.with.clone(), ..query }).await?)
-        .await?;
+    let query = binder.clone().query(ast::Query { with: statement.with.clone(), ..query }).await?;
+    let is_by_row = (rebase::reads_of(&query.plan, &target.location)? == 0).into();
+    let rows = writer.materialize(query).await?;
     let alias = match source {
         TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
             Some(&alias.name)
@@ -82,7 +93,9 @@ pub(super) async fn change(context: &Context, binder: Binder<'_>, statement: &Ch
         }
         let writer = Writer::new(context, &target, constraints_of(context, &target)?)?;
         let binder = binder.with(SOURCE, rows.relation.clone());
-        ChangePlanner { context, binder, statement, target: &target, source }.run(&base, &writer).await
+        ChangePlanner { context, binder, statement, target: &target, source, is_by_row }
+            .run(&base, &writer)
+            .await
     };
     let reply = merge.await;
     writer.release(&rows).await;
@@ -124,9 +137,11 @@ impl ChangePlanner<'_> {
         let deleted = changes.deleted.len()
             + changes.dropped.iter().filter_map(|&file| base.files.live_rows(file)).sum::<u64>();
         self.context.activity().set_step("writing files".into());
+        let mut touched = changes.deleted.clone();
+        touched.add(&changes.updated);
         let inserted = writer.apply(base, changes, &mut transaction).await?;
         self.record_metrics(&mut transaction, [updated, deleted, inserted]);
-        self.target.commit(self.context, transaction).await?;
+        self.commit(base, transaction, touched).await?;
         let counts =
             [("num_updated_rows", updated), ("num_deleted_rows", deleted), ("num_inserted_rows", inserted)];
         Reply::counts(updated + deleted + inserted, if self.source.is_some() { &counts } else { &[] })
@@ -211,6 +226,7 @@ impl ChangePlanner<'_> {
             ..template::select(template::items(values), from, condition)?
         };
         let plan = self.binder.clone().with(TARGET, table.into()).query(query).await?.plan;
+        self.is_by_row.fetch_and(rebase::reads_of(&plan, &self.target.location)? <= 1, Ordering::Relaxed);
         if self.source.is_some() && plan.inputs().into_iter().any(is_nondeterministic) {
             return plan_err!(
                 "the conditions of a MERGE must be deterministic; compute random values in its source"

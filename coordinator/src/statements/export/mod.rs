@@ -80,6 +80,8 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
             .export(&rows.plan, text, replaces == Replaces::File)
             .await?;
         let _committing = context.activity().commit_lock.lock().await;
+        // From here on the destination sees to the files.
+        context.activity().leftovers.lock().take_all();
         destination.publish(&files, &ending).await.map(|()| rows_in(&files))
     };
     let written = write.await;

@@ -29,7 +29,7 @@ pub struct Catalog {
 
 impl Catalog {
     /// `allowed_paths` are where statements may reach beside the warehouse. `None` lets them reach anything.
-    pub fn new(warehouse: &str, allowed_paths: Option<Vec<String>>) -> Result<Self> {
+    pub fn new(warehouse: &str, allowed_paths: Option<Vec<String>>, cache_bytes: u64) -> Result<Self> {
         let warehouse = Location::parse(warehouse)?;
         if warehouse.local_path().is_some_and(|path| path.components().as_path().is_file()) {
             return plan_err!("the warehouse {warehouse} is a file, not a folder");
@@ -38,7 +38,7 @@ impl Catalog {
         Ok(Self {
             warehouse,
             access,
-            snapshots: SnapshotCache::default(),
+            snapshots: SnapshotCache::new(cache_bytes),
             folders: moka::sync::Cache::new(CACHED_NAMES),
         })
     }

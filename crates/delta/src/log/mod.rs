@@ -26,7 +26,8 @@ pub(crate) use self::replay::{ReplayScope, replay};
 use crate::snapshot::Snapshot;
 use crate::storage::Location;
 
-const CACHED_TABLES: u64 = 1024;
+/// What a cached table takes beside its files.
+const TABLE_BYTES: u64 = 16 << 10;
 /// A snapshot that is further behind is rebuilt from a checkpoint.
 const MAX_COMMITS_FOLLOWED: u64 = 200;
 
@@ -41,29 +42,29 @@ struct Slot {
     replaying: tokio::sync::Mutex<()>,
 }
 
-impl Default for SnapshotCache {
-    fn default() -> Self {
-        Self(moka::sync::Cache::new(CACHED_TABLES))
-    }
-}
-
 impl SnapshotCache {
+    /// It keeps about `bytes`. One table stays however large it is, or each statement would replay its log.
+    pub fn new(bytes: u64) -> Self {
+        let kibibytes = (bytes >> 10).clamp(1, u32::MAX.into());
+        let weigh = move |_: &String, slot: &Arc<Slot>| {
+            let files = slot.newest.lock().as_ref().map_or(0, |it| it.files.memory_bytes());
+            ((TABLE_BYTES + files) >> 10).min(kibibytes) as u32
+        };
+        let cache = moka::sync::Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru());
+        Self(cache.max_capacity(kibibytes).weigher(weigh).build())
+    }
+
     /// The newest snapshot, or `None` if there is no Delta table at `location`.
     pub async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
         let slot = self.0.get_with_by_ref(location.url().as_str(), Arc::default);
-        if let Some(snapshot) = slot.refresh().await? {
-            return Ok(Some(snapshot));
+        let before = slot.newest.lock().as_ref().map(Arc::downgrade);
+        let latest = slot.latest(location).await?;
+        if before.map(|it| it.as_ptr()) != latest.as_ref().map(Arc::as_ptr) {
+            // An entry is weighed when it is put in.
+            self.0.insert(location.url().to_string(), slot);
+            self.0.run_pending_tasks();
         }
-        slot.newest.lock().take();
-        if !is_delta_table(location).await? {
-            return Ok(None);
-        }
-        let _replaying = slot.replaying.lock().await;
-        if let Some(snapshot) = slot.refresh().await? {
-            return Ok(Some(snapshot));
-        }
-        let snapshot = replay(location, None, ReplayScope::Files).await?.into_snapshot()?;
-        Ok(Some(slot.newest.lock().insert(Arc::new(snapshot)).clone()))
+        Ok(latest)
     }
 }
 
@@ -119,6 +120,22 @@ pub async fn is_delta_table(location: &Location) -> Result<bool> {
 }
 
 impl Slot {
+    async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
+        if let Some(snapshot) = self.refresh().await? {
+            return Ok(Some(snapshot));
+        }
+        self.newest.lock().take();
+        if !is_delta_table(location).await? {
+            return Ok(None);
+        }
+        let _replaying = self.replaying.lock().await;
+        if let Some(snapshot) = self.refresh().await? {
+            return Ok(Some(snapshot));
+        }
+        let snapshot = replay(location, None, ReplayScope::Files).await?.into_snapshot()?;
+        Ok(Some(self.newest.lock().insert(Arc::new(snapshot)).clone()))
+    }
+
     /// Advances the cached snapshot, unless the log has to be replayed.
     async fn refresh(&self) -> Result<Option<Arc<Snapshot>>> {
         let Some(cached) = self.newest.lock().clone() else { return Ok(None) };

@@ -9,6 +9,7 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 
 use super::replies::BufferedReplies;
 use super::single_deletes::{DeleteConnector, Deleter};
+use super::uploads::{ListConnector, S3Uploads};
 use super::{Kind, Store};
 
 pub(super) fn connect(scheme: &str, bucket: &str) -> Result<Store> {
@@ -19,10 +20,16 @@ pub(super) fn connect(scheme: &str, bucket: &str) -> Result<Store> {
             let objects = builder.clone().with_http_connector(BufferedReplies).build()?;
             let credentials = objects.credentials().clone();
             let second = builder.with_credentials(credentials.clone());
+            let lister = ListConnector { credentials: credentials.clone(), region: region.clone() };
+            let lister = Arc::new(second.clone().with_http_connector(lister).build()?);
             let markers = Deleter::new(
                 second.with_http_connector(DeleteConnector::S3 { credentials, region }).build()?,
             );
-            Store { objects: Arc::new(objects), kind: Kind::Flat { markers } }
+            let store = Arc::new(objects);
+            Store {
+                objects: store.clone(),
+                kind: Kind::Flat { markers, uploads: Some(S3Uploads { store, lister }) },
+            }
         }
         "abfs" | "abfss" | "az" => {
             let builder = MicrosoftAzureBuilder::from_env().with_url(bucket);
@@ -38,7 +45,7 @@ pub(super) fn connect(scheme: &str, bucket: &str) -> Result<Store> {
             let objects = builder.clone().with_http_connector(BufferedReplies).build()?;
             let second = builder.with_credentials(objects.credentials().clone());
             let markers = Deleter::new(second.with_http_connector(DeleteConnector::Gcs).build()?);
-            Store { objects: Arc::new(objects), kind: Kind::Flat { markers } }
+            Store { objects: Arc::new(objects), kind: Kind::Flat { markers, uploads: None } }
         }
         other => {
             return plan_err!("'{other}' is not a kind of storage: use a path, s3://, abfss:// or gs://");

@@ -69,7 +69,7 @@ fn sync_folders(file: &std::path::Path, count: usize) -> io::Result<()> {
     Ok(())
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     path: &Path,
     work: impl FnOnce(&std::path::Path) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {

@@ -6,9 +6,10 @@ mod local;
 mod location;
 mod replies;
 mod single_deletes;
+mod uploads;
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
@@ -40,6 +41,7 @@ enum Kind {
     /// S3 or GCS. Consoles and Hadoop mark a folder there with an empty object whose key ends in a slash.
     Flat {
         markers: single_deletes::Deleter,
+        uploads: Option<uploads::S3Uploads>,
     },
     /// OneLake rejects the batch call that `object_store` deletes with (apache/arrow-rs-object-store#701).
     Azure {
@@ -117,8 +119,18 @@ impl Store {
     /// Deletes the objects that stand for these folders, and nothing within them.
     pub async fn delete_folder_markers(&self, folders: Vec<Path>) -> Result<()> {
         match &self.kind {
-            Kind::Flat { markers } => delete_each(markers, folders).await,
+            Kind::Flat { markers, .. } => delete_each(markers, folders).await,
             Kind::Local | Kind::Azure { .. } => Ok(()),
+        }
+    }
+
+    /// Removes Weir's uploads within `root` that are older than `age` and have not ended.
+    pub async fn remove_unfinished(&self, root: &Path, age: Duration) -> Result<()> {
+        let before = SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
+        match &self.kind {
+            Kind::Local => local::blocking(root, move |folder| uploads::remove_local(folder, before)).await,
+            Kind::Flat { uploads: Some(uploads), .. } => uploads.abort(root, before).await,
+            Kind::Flat { uploads: None, .. } | Kind::Azure { .. } => Ok(()),
         }
     }
 

@@ -87,6 +87,6 @@ impl HttpService for Transport {
     }
 }
 
-fn failed(error: impl std::error::Error + Send + Sync + 'static) -> HttpError {
+pub(super) fn failed(error: impl std::error::Error + Send + Sync + 'static) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, error)
 }

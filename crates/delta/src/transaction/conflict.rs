@@ -17,13 +17,23 @@ pub struct Conflict {
     version: u64,
     operation: String,
     reason: String,
+    /// Whether the other commit only moved rows to other files.
+    pub is_compaction: bool,
 }
 
 impl Conflict {
     pub(crate) fn new(version: u64, theirs: &[Action], reason: String) -> Self {
         let operation =
             info(theirs, "operation").and_then(|it| it.as_str()).unwrap_or("an unknown operation");
-        Self { version, operation: operation.into(), reason }
+        let only_moves = |action: &Action| match action {
+            Action::Add(add) => !add.data_change,
+            Action::Remove(remove) => !remove.data_change,
+            Action::Metadata(_) | Action::Protocol(_) => false,
+            _ => true,
+        };
+        let is_compaction =
+            theirs.iter().all(only_moves) && theirs.iter().any(|it| matches!(it, Action::Remove(_)));
+        Self { version, operation: operation.into(), reason, is_compaction }
     }
 }
 

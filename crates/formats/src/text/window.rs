@@ -13,6 +13,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore};
 use serde::de::DeserializeOwned;
 use tokio_util::io::{ReaderStream, StreamReader};
+use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 use weir_delta::{Add, Location};
 use weir_error::{Error, ErrorClass};
@@ -71,11 +72,14 @@ impl TextFile {
         (self.count_bytes)(range.end - range.start);
         let options =
             GetOptions { range: Some(range.into()), if_match: self.version.clone(), ..GetOptions::default() };
-        match self.store.get_opts(&self.path, options).await {
+        // In a task of its own, a request does not run out of time while the file's reader pauses.
+        let (store, path) = (self.store.clone(), self.path.clone());
+        let request = tokio::spawn(async move { store.get_opts(&path, options).await?.bytes().await });
+        match AbortOnDropHandle::new(request).await.map_err(|error| internal_datafusion_err!("{error}"))? {
             Err(object_store::Error::Precondition { .. }) => {
                 Err(ErrorClass::Conflict.error(format!("{} changed while it was read", self.url)))
             }
-            reply => Ok(reply?.bytes().await?),
+            reply => Ok(reply?),
         }
     }
 

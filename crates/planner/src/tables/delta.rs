@@ -92,6 +92,14 @@ impl DeltaTable {
         Self { is_binned: true, ..self.with_metadata_columns() }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn location(&self) -> &weir_delta::Location {
+        &self.snapshot.location
+    }
+
     pub fn layout(&self) -> &Arc<Layout> {
         &self.snapshot.layout
     }

@@ -18,12 +18,16 @@ use crate::join::PlannedJoin;
 use crate::plan_joins::plan_joins;
 use crate::{DeltaTable, JoinOptions, Planner};
 
-const OPTIONS: JoinOptions =
-    JoinOptions { makes_filters: true, broadcast_bytes: 64 << 20, hash_bytes: 4 << 30 };
+const OPTIONS: JoinOptions = JoinOptions {
+    makes_filters: true,
+    broadcast_bytes: 64 << 20,
+    hash_bytes: 4 << 30,
+    overflowed: Vec::new(),
+};
 
 /// The optimized plan of `sql`, with its joins and runtime filters decided.
 fn plan(lake: &Lake, sql: &str, options: &JoinOptions) -> LogicalPlan {
-    let planner = Planner::new(Arc::default(), "UTC", crate::Rewrites::All).for_statement(None);
+    let planner = Planner::new(Arc::default(), "UTC", crate::Rewrites::All).for_statement(None, 2);
     let (parsed, context) =
         (parse(sql, DoubleQuotes::Names).unwrap(), planner.sql_context(Vec::new(), Default::default()));
     let Statement::Query(query) = parsed.tree else { panic!("{sql} is no query") };

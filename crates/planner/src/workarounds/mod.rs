@@ -4,6 +4,7 @@ mod filters;
 mod join_keys;
 mod physical;
 mod simplify;
+mod windows;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 pub(crate) use self::join_keys::add_null_safe_keys;
 pub(crate) use self::physical::physical_rules;
 pub(crate) use self::simplify::simplify;
+pub(crate) use self::windows::with_sendable_windows;
 
 /// DataFusion's logical rules, with a wrapper in place of each unsound one.
 pub(crate) fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {

@@ -9,6 +9,7 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
@@ -40,7 +41,9 @@ pub(crate) fn physical_rules() -> Vec<Rule> {
         name if name == SanityCheckPlan::new().name() => Arc::new(Patched(rule, without_stale_limits)),
         _ => rule,
     };
-    PhysicalOptimizer::new().rules.into_iter().map(patched).collect()
+    // This rule takes a column above a join for any of that name below it. The logical one has moved what can move.
+    let is_sound = |rule: &Rule| !rule.name().starts_with(FilterPushdown::new().name());
+    PhysicalOptimizer::new().rules.into_iter().filter(is_sound).map(patched).collect()
 }
 
 impl PhysicalOptimizerRule for Patched {

@@ -1,6 +1,7 @@
 //! Spark's aggregates that DataFusion lacks, and those that the analyzer puts in place of DataFusion's where
 //! they are not exact.
 
+mod collect;
 mod implicit;
 mod listagg;
 mod mode;
@@ -25,7 +26,12 @@ pub use self::moments::sliding_aggregate;
 use crate::intervals::casts::type_name;
 
 pub(super) fn all() -> impl Iterator<Item = Arc<AggregateUDF>> {
-    moments::all().chain(mode::all()).chain(percentile::all()).chain(shrinking::all()).chain(totals::all())
+    let own = [Arc::new(collect::CollectList::new().into())].into_iter();
+    own.chain(moments::all())
+        .chain(mode::all())
+        .chain(percentile::all())
+        .chain(shrinking::all())
+        .chain(totals::all())
 }
 
 /// One of the aggregates of this module.

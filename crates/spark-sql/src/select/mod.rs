@@ -12,6 +12,7 @@ mod items;
 mod letter_case;
 mod names;
 mod pivot;
+mod twins;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -194,6 +195,7 @@ impl SelectPlanner<'_> {
         let keys = self.group(&mut select, &mut items, &mut order, &scope)?;
         self.resolve_having(&mut select.having, &items, &keys, &scope)?;
         self.resolve_order(&mut order, &items, &scope)?;
+        self.name_twins(&mut select, &mut items, &mut order)?;
         let input = self.apply_generators(&mut select, &mut items, scope.plan)?;
         names::order_by_all(&mut order, &items, input.schema());
         self.finish(select, items, input, order, limit_clause)

@@ -1,0 +1,158 @@
+//! Spill files, in a folder that their process holds a lock on. A folder without a lock is a dead process's.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use datafusion::common::Result;
+use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio_util::io::ReaderStream;
+use uuid::Uuid;
+use weir_delta::GIB;
+
+const PREFIX: &str = "weir-spill-";
+const MAX_BYTES: u64 = 100 * GIB;
+const READ_BYTES: usize = 64 << 10;
+
+/// It exists while it has files.
+static FOLDER: Mutex<Weak<Folder>> = Mutex::new(Weak::new());
+
+struct Folder {
+    path: PathBuf,
+    bytes: AtomicU64,
+    _lock: File,
+}
+
+impl Folder {
+    fn current() -> io::Result<Arc<Self>> {
+        let mut known = FOLDER.lock();
+        if let Some(folder) = known.upgrade() {
+            return Ok(folder);
+        }
+        // It takes the name that others look for only once it is locked.
+        let unlocked = tempfile::tempdir()?;
+        let (lock, path) =
+            (File::open(&unlocked)?, std::env::temp_dir().join(format!("{PREFIX}{}", Uuid::new_v4())));
+        lock.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        lock.lock()?;
+        fs::rename(&unlocked, &path)?;
+        let folder = Arc::new(Self { path, bytes: 0.into(), _lock: lock });
+        *known = Arc::downgrade(&folder);
+        Ok(folder)
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        drop(fs::remove_dir_all(&self.path));
+    }
+}
+
+/// Removes the spill files of processes that have died.
+pub(crate) fn remove_orphans() {
+    for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.file_type().is_ok_and(|it| it.is_dir())
+            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
+        {
+            drop(fs::remove_dir_all(entry.path()));
+        }
+    }
+}
+
+/// It is open only while it is written or read, since a shuffle may spill more files than a process can open.
+pub(super) struct Scratch {
+    folder: Arc<Folder>,
+    path: PathBuf,
+    bytes: AtomicU64,
+}
+
+impl Scratch {
+    pub(super) fn new() -> io::Result<Arc<Self>> {
+        let folder = Folder::current()?;
+        let path = folder.path.join(Uuid::new_v4().to_string());
+        File::create_new(&path)?;
+        Ok(Arc::new(Self { folder, path, bytes: 0.into() }))
+    }
+
+    pub(super) fn appender(self: &Arc<Self>) -> io::Result<Appender> {
+        Ok(Appender(File::options().append(true).open(&self.path)?, self.clone()))
+    }
+
+    pub(super) fn reader(&self) -> io::Result<File> {
+        File::open(&self.path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.folder.bytes.fetch_sub(*self.bytes.get_mut(), Relaxed);
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+pub(super) struct Appender(File, Arc<Scratch>);
+
+impl Write for Appender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Self(file, scratch) = self;
+        if scratch.folder.bytes.load(Relaxed) > MAX_BYTES {
+            let message = format!("the spill files of this process have reached {} GiB", MAX_BYTES / GIB);
+            return Err(io::Error::new(io::ErrorKind::QuotaExceeded, message));
+        }
+        let count = file.write(bytes)?;
+        scratch.bytes.fetch_add(count as u64, Relaxed);
+        scratch.folder.bytes.fetch_add(count as u64, Relaxed);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl SpillWriter for Appender {
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Makes those of DataFusion's operators.
+pub(crate) struct SpillFiles;
+
+impl TempFileFactory for SpillFiles {
+    fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
+        Ok(Arc::new(OperatorFile(Scratch::new()?)))
+    }
+}
+
+struct OperatorFile(Arc<Scratch>);
+
+impl SpillFile for OperatorFile {
+    fn path(&self) -> Option<&Path> {
+        Some(&self.0.path)
+    }
+
+    fn size(&self) -> Option<u64> {
+        Some(self.0.bytes.load(Relaxed))
+    }
+
+    fn read_stream(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
+        let scratch = self.0.clone();
+        let open = async move {
+            scratch.reader().map(|it| ReaderStream::with_capacity(tokio::fs::File::from(it), READ_BYTES))
+        };
+        Ok(stream::once(open).try_flatten().err_into().boxed())
+    }
+
+    fn open_writer(&self) -> Result<Box<dyn SpillWriter>> {
+        Ok(Box::new(self.0.appender()?))
+    }
+}
