@@ -27,7 +27,8 @@ from harness.servers.launch import deploy
 COLUMNS = "max(ss_item_sk + ss_ticket_number), sum(ss_net_paid + ss_list_price)"
 TEXT = "concat(ss_ticket_number, ' of the item ', ss_item_sk)"
 QUERIES = {
-    "window": f"SELECT {COLUMNS}, max(w) FROM (SELECT *, sum(ss_ext_sales_price) OVER () AS w FROM store_sales)",
+    "window": f"""SELECT {COLUMNS}, max(w) FROM
+        (SELECT *, sum(ss_ext_sales_price) OVER () AS w FROM store_sales)""",
     "partitioned_window": f"""SELECT {COLUMNS}, sum(w) FROM
         (SELECT *, sum(ss_quantity) OVER (PARTITION BY ss_store_sk % 3) AS w FROM store_sales)""",
     "two_distinct": """SELECT count(DISTINCT ss_ticket_number), count(DISTINCT ss_net_paid * ss_item_sk)
@@ -57,9 +58,10 @@ def paused_sorts(db: Session, lake: Path) -> str:
             other = clients.enter_context(session(db.deployment, timeout=None))
             other.query(f"SET {SETTING} = {db.rows(f'SET {SETTING}')[0][1]}")
             cursor = clients.enter_context(other.connection.cursor())
-            cursor.execute("SELECT * FROM store_sales WHERE ss_item_sk % 25 = 0 ORDER BY ss_net_paid")
+            cursor.execute("SELECT * FROM store_sales WHERE ss_sold_date_sk < 2450950 ORDER BY ss_net_paid")
+            cursor.fetchone()
         sql = "SELECT count(*) FROM store_sales a JOIN store_sales b USING (ss_item_sk, ss_ticket_number)"
-        return answered(f"{sql} WHERE a.ss_quantity = 1 AND b.ss_quantity < 3", db, lake)
+        return answered(f"{sql} WHERE a.ss_sold_date_sk = 2451000", db, lake)
 
 
 def updated(rows: int, columns: int, size: int, db: Session, _: Path) -> str:
@@ -85,7 +87,7 @@ CASES: dict[str, Case] = {
     **{name: partial(answered, sql) for name, sql in QUERIES.items()},
     "paused_sorts": paused_sorts,
     "long_values": partial(updated, 200, 1, 10_000_000),
-    "many_columns": partial(updated, 20_000, 2000, 8),
+    "many_columns": partial(updated, 8000, 2000, 8),
 }
 
 

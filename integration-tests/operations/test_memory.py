@@ -38,7 +38,7 @@ WINDOWS = [
     "nth_value(v, 2) OVER (PARTITION BY half ORDER BY k ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)",
 ]
 AGGREGATES = [
-    "SELECT count(DISTINCT text), count(DISTINCT concat(text, v)), count(v), sum(v) FROM wide",
+    "SELECT count(DISTINCT text), count(DISTINCT concat(text, half)), count(v), sum(v) FROM wide",
     "SELECT half, count(DISTINCT text), sum(DISTINCT v), min(text) FROM wide GROUP BY half",
     "SELECT k % 90, length(array_join(array_agg(text), '')) FROM wide GROUP BY 1",
 ]
@@ -58,7 +58,7 @@ def lake(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cramped(binary, lake, tmp_path_factory):
     spill = tmp_path_factory.mktemp("spill")
-    with deploy(binary, lake, 2, "24m", environment={"TMPDIR": str(spill)}, probes=True) as weir:
+    with deploy(binary, lake, 2, "40m", environment={"TMPDIR": str(spill)}, probes=True) as weir:
         yield weir
         for name in weir.peaks():
             eventually(lambda name=name: not metrics(weir, name)["weir_memory_used_bytes"], "free memory")
@@ -87,7 +87,7 @@ def test_an_aggregate_that_keeps_more_than_the_memory(cramped, lake, sql, partit
 
 def test_one_value_that_cannot_fit_names_the_flag(cramped):
     with session(cramped) as db, refusal("--memory"):
-        db.query("SELECT size(collect_list(text)) FROM wide GROUP BY half")
+        db.query("SELECT size(collect_list(text)) FROM wide GROUP BY k < 0")
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -98,13 +98,14 @@ def test_paused_sorts_keep_within_the_pool_and_hold_up_nobody(binary, lake, work
         for _ in range(5):
             cursor = clients.enter_context(clients.enter_context(session(weir)).connection.cursor())
             cursor.execute("SELECT k, text FROM wide ORDER BY text")
-            readers.append(cursor.fetch_record_batch())
+            reader = cursor.fetch_record_batch()
+            readers.append((reader.read_next_batch(), reader))
             used = metrics(weir, name)
             assert used["weir_memory_used_bytes"] < 1.2 * used["weir_memory_limit_bytes"]
         join = "SELECT count(*) FROM wide a JOIN wide b ON a.k = b.v"
         assert clients.enter_context(session(weir)).value(join) == ROWS * 4 // 5
-        for reader in readers:
-            assert np.array_equal(reader.read_all()["k"], np.arange(ROWS))
+        for first, reader in readers:
+            assert np.array_equal(pa.Table.from_batches([first, *reader])["k"], np.arange(ROWS))
 
 
 def growth_of(weir, sql):
@@ -116,7 +117,7 @@ def growth_of(weir, sql):
         return db.rows(sql), peak_memory(pid) - before
 
 
-@pytest.mark.parametrize(("rows", "columns", "size"), [(300, 1, MIB), (8000, 300, 100)])
+@pytest.mark.parametrize(("rows", "columns", "size"), [(300, 1, MIB), (1000, 600, 400)])
 def test_an_update_of_one_wide_row_does_not_hold_its_file(binary, tmp_path, rows, columns, size):
     random = np.random.default_rng(0)
     values = {f"c{at}": [random.bytes(size) for _ in range(rows)] for at in range(columns)}

@@ -75,17 +75,16 @@ pub fn session_config(mut config: SessionConfig, zone: &str) -> SessionConfig {
     execution.enable_ansi_mode = true;
     // The pool never refuses a merge, so nothing need be set aside for one.
     execution.sort_spill_reservation_bytes = 0;
+    // Joining small batches before a sort asks for memory at a point where a refusal is fatal.
+    execution.sort_in_place_threshold_bytes = 256 << 10;
     // A shuffle whose inputs have two spill files open can wait for ever (apache/datafusion#24883), so each batch
     // ends its file.
     config.set_usize("datafusion.execution.max_spill_file_size_bytes", 1)
 }
 
-/// What each of `parts` may hold of the pool.
+/// One of `parts` of the memory that is due to an attempt just now.
 pub(crate) fn part_of_memory(context: &TaskContext, parts: usize) -> usize {
-    match context.memory_pool().memory_limit() {
-        MemoryLimit::Finite(bytes) => bytes / parts.max(1),
-        _ => usize::MAX,
-    }
+    context.memory_pool().downcast_ref::<Share>().map_or(usize::MAX, |share| share.even_part() / parts.max(1))
 }
 
 pub fn with_functions(builder: SessionStateBuilder) -> SessionStateBuilder {

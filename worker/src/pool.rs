@@ -16,12 +16,14 @@ use weir_error::datafusion_text::is_merge_consumer;
 
 /// As fractions of the pool: what operators that can spill divide among themselves, and how full the pool may be
 /// before even one that is within its part must spill.
-const SPILLABLE: f64 = 0.6;
-const CROWDED: f64 = 0.8;
+const SPILLABLE: f64 = 0.5;
+const CROWDED: f64 = 0.7;
 /// What one attempt may hold that cannot spill. A hash join briefly copies its rows without asking.
 const UNSPILLABLE: f64 = 0.66;
 /// What the attempts get together however full the pool is, so that none starves.
 const OWED: f64 = 0.25;
+/// What it takes to spill and to merge what was spilled: a dozen small batches.
+const WORKING_BYTES: f64 = (2 << 20) as f64;
 
 #[derive(Debug)]
 struct Pool {
@@ -56,6 +58,11 @@ impl Share {
         Self { pool: self.pool.clone(), held: Mutex::default() }
     }
 
+    /// The pool, divided among this attempt and the others that hold any of it.
+    pub(crate) fn even_part(&self) -> usize {
+        self.pool.limit / (self.pool.holders.load(Relaxed) + usize::from(self.held.lock().total == 0)).max(1)
+    }
+
     pub(crate) fn is_large(&self) -> bool {
         self.held.lock().total > self.pool.limit / 4
     }
@@ -77,16 +84,21 @@ impl Share {
         }
         let (own, part) = (held.spillable.get(&consumer.id()).copied(), SPILLABLE / attempts);
         let spillers = (held.spillable.len() + usize::from(own.is_none())) as f64;
+        let own = own.unwrap_or(0);
         // Spilling gains nothing for an operator that holds no more than a few batches, so a refusal would
         // fail the statement.
         let is_least = match reservation.size() {
             0 => fits(0, 1.0),
             size => size / 2 <= bytes && fits(0, 0.125),
         };
+        // Only the reservation that gathers rows can be spilled. Any other serves to sort or merge them.
+        let is_aside = reservation.size() < own && fits(reservation.size(), 0.125);
+        let working = (WORKING_BYTES / *limit as f64).min(1.0 / attempts / spillers);
         is_least
-            || fits(held.total, owed)
+            || is_aside
+            || fits(own, working.max(owed / spillers))
             || fits(used, SPILLABLE) && fits(held.total, part)
-            || fits(used, CROWDED) && fits(own.unwrap_or(0), part / spillers)
+            || fits(used, CROWDED) && fits(own, part / spillers)
     }
 
     fn record(&self, held: &mut Held, reservation: &MemoryReservation, change: isize) {
@@ -152,6 +164,8 @@ mod tests {
 
     use super::*;
 
+    /// The unit of all sizes.
+    const MIB: usize = 1 << 20;
     const LIMIT: usize = 3200;
 
     #[test]
@@ -165,10 +179,10 @@ mod tests {
             ("hash table", false, 2400, 200, 601, false),
             ("small hash table", false, LIMIT, 0, 200, true),
             ("small hash table", false, LIMIT, 200, 1, false),
-            ("sorter", true, 0, 1800, 100, true),
-            ("sorter", true, 0, 1900, 100, false),
-            ("sorter beside another", true, 1500, 800, 100, true),
-            ("sorter beside another", true, 100, 900, 100, false),
+            ("sorter", true, 0, 1500, 100, true),
+            ("sorter", true, 0, 1600, 100, false),
+            ("sorter beside another", true, 1400, 700, 100, true),
+            ("sorter beside another", true, 100, 800, 100, false),
             ("small sorter", true, LIMIT, 150, 50, true),
             ("sorter with no batch yet", true, LIMIT, 0, LIMIT, true),
             ("sorter with no batch yet", true, 0, 0, LIMIT + 1, false),
@@ -176,7 +190,8 @@ mod tests {
             ("SortPreservingMergeExec[0]", false, LIMIT, 500, 500, true),
         ];
         for (name, can_spill, others, own, asked, is_granted) in cases {
-            let share = Share::new(LIMIT);
+            let ([others, own, asked], share) =
+                ([others, own, asked].map(|it| it * MIB), Share::new(LIMIT * MIB));
             let [other, pool]: [Arc<dyn MemoryPool>; 2] = [Arc::new(share.sibling()), Arc::new(share)];
             let held = MemoryConsumer::new("others").register(&other);
             let reservation = MemoryConsumer::new(name).with_can_spill(can_spill).register(&pool);

@@ -57,7 +57,12 @@ impl Pages {
             let wanted = start..end.max(span.end.min(start.saturating_add(*block_bytes)).min(file.size()));
             let read = || futures::executor::block_on(file.read(std::slice::from_ref(&wanted)));
             let mut parts = if file.is_local() { read() } else { tokio::task::block_in_place(read) }?;
-            (*at, *block) = (start, parts.pop().unwrap_or_default());
+            let fetched = parts.pop().unwrap_or_default();
+            // A block that is one page will not be asked for again.
+            if fetched.len() as u64 == least {
+                return Ok(fetched);
+            }
+            (*at, *block) = (start, fetched);
         }
         Ok(block.slice((start - *at) as usize..))
     }

@@ -26,6 +26,8 @@ pub(super) struct Encoder {
     upload: Upload,
     /// The open row group: a writer for each leaf column, and whether it has seen a NaN.
     leaves: Vec<(ArrowColumnWriter, bool)>,
+    /// What those writers take before their first row.
+    empty_bytes: usize,
     open_rows: usize,
     bound_bytes: usize,
 }
@@ -35,12 +37,22 @@ impl Encoder {
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?
             .into_serialized_writer()?;
-        Ok(Self { schema, file, factory, upload, leaves: Vec::new(), open_rows: 0, bound_bytes: 0 })
+        Ok(Self {
+            schema,
+            file,
+            factory,
+            upload,
+            leaves: Vec::new(),
+            empty_bytes: 0,
+            open_rows: 0,
+            bound_bytes: 0,
+        })
     }
 
     pub(super) fn write(&mut self, columns: &[ArrayRef]) -> Result<()> {
         if self.leaves.is_empty() {
             let writers = self.factory.create_column_writers(self.row_groups())?;
+            self.empty_bytes = writers.iter().map(ArrowColumnWriter::memory_size).sum();
             self.leaves = writers.into_iter().map(|writer| (writer, false)).collect();
         }
         let mut writers = self.leaves.iter_mut();
@@ -103,8 +115,13 @@ impl Encoder {
         self.leaves.iter().map(|(writer, _)| writer.get_estimated_total_bytes()).sum()
     }
 
+    /// What ending the row group would free for good.
     pub(super) fn memory_bytes(&self) -> usize {
-        self.leaves.iter().map(|(writer, _)| writer.memory_size()).sum()
+        self.leaves
+            .iter()
+            .map(|(writer, _)| writer.memory_size())
+            .sum::<usize>()
+            .saturating_sub(self.empty_bytes)
     }
 }
 

@@ -114,6 +114,11 @@ impl<'a> OpenFile<'a> {
         }
     }
 
+    /// With less in a row group, the footer that is kept for it would take more memory than its end frees.
+    pub(super) fn least_group_bytes(&self) -> usize {
+        self.leaves * (16 << 10)
+    }
+
     pub(super) fn rows(&self) -> u64 {
         self.rows
     }

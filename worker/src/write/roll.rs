@@ -91,7 +91,7 @@ impl<'a> RollingWriter<'a> {
             let (group_rows, group_bytes) = file.buffered();
             let mut is_full = false;
             if file.max_bytes() as f64 >= limit * target
-                || group_bytes >= self.memory_bytes
+                || group_bytes >= self.memory_bytes.max(file.least_group_bytes())
                 || group_rows >= ROW_GROUP_ROWS
             {
                 file.end_row_group().await?;

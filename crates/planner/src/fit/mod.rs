@@ -16,6 +16,10 @@ use crate::estimate::Estimator;
 const STRING_BYTES: usize = 40;
 const MAX_BATCH_ROWS: u64 = 8192;
 const LEAST_BATCH_BYTES: u64 = 128 << 10;
+/// With less for each column, the arrays of a batch would take more memory than their values.
+const LEAST_COLUMN_BYTES: u64 = 2 << 10;
+/// What a reader holds of each column, roughly: a page, and a dictionary.
+const PAGE_BYTES: u64 = 128 << 10;
 /// The batches that a partition's memory must have room for. Merging spilled runs takes several for each run.
 const BATCHES: u64 = 64;
 const BATCHES_TO_SPILL: u64 = 512;
@@ -46,9 +50,10 @@ pub struct BatchSize {
 
 impl Fit {
     pub(crate) fn batch_size(&self, plan: &LogicalPlan, partitions: usize) -> Result<BatchSize> {
-        let (mut width, mut keeps_rows) = (self.row_bytes.max(1), false);
+        let (mut width, mut columns, mut keeps_rows) = (self.row_bytes.max(1), 0, false);
         plan.apply_with_subqueries(|node| {
             width = width.max(row_bytes(node.schema()) as u64);
+            columns = columns.max(node.schema().fields().len() as u64);
             keeps_rows |= matches!(
                 node,
                 LogicalPlan::Sort(_)
@@ -59,10 +64,15 @@ impl Fit {
             Ok(TreeNodeRecursion::Continue)
         })?;
         let batches = partitions as u64 * if keeps_rows { BATCHES_TO_SPILL } else { BATCHES };
-        let bytes = (self.memory_bytes / batches).max(LEAST_BATCH_BYTES);
+        let bytes = (self.memory_bytes / batches).max(LEAST_BATCH_BYTES).max(columns * LEAST_COLUMN_BYTES);
         let rows = (bytes / width).clamp(1, MAX_BATCH_ROWS);
         let max_row_bytes = if rows == 1 { u64::MAX } else { TOLERANCE * bytes / rows };
         Ok(BatchSize { rows: rows as usize, max_row_bytes, keeps_rows })
+    }
+
+    /// How many partitions of a scan can read this many `columns` at once.
+    pub(crate) fn scan_partitions(&self, columns: usize) -> usize {
+        (self.memory_bytes / 4 / (PAGE_BYTES * columns.max(1) as u64)).max(1) as usize
     }
 
     /// Whether an aggregate of `plan` keeps values, and may get more than fit.

@@ -18,6 +18,7 @@ use weir_spark_sql::Relation;
 use weir_worker::{Probe, Scan, ScanExec, TopK};
 
 use super::{Candidates, FileListing, Scans, SelectedFile, scan_cost_bytes, top_k};
+use crate::fit::Fit;
 use crate::no_filter::NoFilterReason;
 
 /// The scan cost that is worth one more partition, and one more worker.
@@ -235,6 +236,9 @@ impl TableProvider for DeltaTable {
             .get_extension::<Scans>()
             .ok_or_else(|| internal_datafusion_err!("no list of scans"))?;
         let mut scans = scans.0.lock();
+        let most = session.config().get_extension::<Fit>().map_or(usize::MAX, |it| {
+            it.scan_partitions(projection.map_or(self.schema.fields().len(), Vec::len))
+        });
         let scan = Scan {
             id: scans.len() as u32,
             table: self.name.clone(),
@@ -247,7 +251,10 @@ impl TableProvider for DeltaTable {
             top: self.top.as_ref().map(|(top, _)| *top),
             limit,
             is_binned: self.is_binned,
-            partitions: parallelism(PARTITION_BYTES).max(least).min(session.config().target_partitions()),
+            partitions: parallelism(PARTITION_BYTES)
+                .max(least)
+                .min(session.config().target_partitions())
+                .min(most),
             tasks: parallelism(TASK_BYTES),
             exact_rows: exact_rows.map(|rows| rows as usize),
         };
