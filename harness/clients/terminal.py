@@ -1,10 +1,12 @@
 """`weir sql` on a terminal."""
 
 import os
+import subprocess
+import termios
 from collections.abc import Sequence
 from pathlib import Path
 
-import pexpect
+from pexpect.fdpexpect import fdspawn
 
 
 class Terminal:
@@ -13,9 +15,13 @@ class Terminal:
     def __init__(self, shell: tuple[Sequence[str | Path], str], home: Path) -> None:
         (program, *flags), use = shell
         environment = os.environ | {"HOME": str(home), "TERM": "xterm"}
-        self.process = pexpect.spawn(
-            str(program), list(map(str, flags)), env=environment, encoding="utf-8", timeout=60
-        )
+        own, its = os.openpty()
+        termios.tcsetwinsize(own, (24, 80))
+        # pexpect's own `spawn` forks this process, whose other threads may hold a lock that the child needs.
+        command = ["setsid", "--ctty", program, *flags]
+        self.child = subprocess.Popen(command, stdin=its, stdout=its, stderr=its, env=environment)
+        os.close(its)
+        self.process = fdspawn(own, encoding="utf-8", timeout=60, use_poll=True)
         self.process.expect_exact("weir> ")
         self.enter(use)
 
@@ -28,4 +34,6 @@ class Terminal:
         return shown
 
     def close(self) -> None:
+        self.child.kill()
+        self.child.wait()
         self.process.close()

@@ -6,7 +6,6 @@ import json
 import subprocess
 from contextlib import closing
 
-import pexpect
 import pytest
 
 from harness.checks.duck import read_back
@@ -131,9 +130,8 @@ def test_tab_completes_the_name_of_a_table(terminal):
 def test_history_outlives_the_shell_and_an_error_does_not_end_it(shell, terminal, tmp_path):
     assert "error: " in terminal.enter("SELECT nothing;")
     terminal.enter("SELECT 6\r* 7 AS answer;")
-    terminal.process.sendeof()
-    terminal.process.expect(pexpect.EOF)
-    assert terminal.process.wait() == 0
+    terminal.process.send("\x04")
+    assert terminal.child.wait(60) == 0
     with closing(Terminal(shell, tmp_path)) as again:
         again.process.send("\x12answer")
         assert "| 42 " in again.enter("")
@@ -143,7 +141,7 @@ def test_history_outlives_the_shell_and_an_error_does_not_end_it(shell, terminal
 def test_ctrl_c_cancels_the_statement_and_keeps_the_session(terminal, embedded):
     terminal.process.send("CREATE TABLE sums AS SELECT sum(id % 3) AS n FROM range(1000000000000);\r")
     terminal.process.expect(r"\d s  ")
-    terminal.process.sendintr()
+    terminal.process.send("\x03")
     terminal.process.expect("cancelled(?s:.*)weir> ")
     assert "1 row in" in terminal.enter("SHOW TABLES;")
     running = "SELECT sql FROM system.queries WHERE state = 'running' AND sql LIKE 'CREATE%'"

@@ -6,6 +6,7 @@ import pytest
 
 from harness.checks import duck
 from harness.checks.answers import difference
+from harness.checks.refusals import refusal
 from harness.tables.delta_rs import lay_out
 
 BY = "PARTITION BY g ORDER BY o"
@@ -16,6 +17,8 @@ WINDOWS = [
     f"nth_value(v, 2 IGNORE NULLS) OVER ({BY})",
     f"lag(v) OVER ({BY}), lag(v, 2) OVER ({BY} DESC NULLS LAST), lead(v) OVER ({BY} DESC NULLS LAST)",
     f"row_number() OVER ({BY}), nth_value(v, 2) OVER ({BY} DESC NULLS LAST)",
+    f"listagg(CAST(v AS STRING), '-') OVER ({BY}), row_number() OVER ({BY} DESC NULLS LAST)",
+    f"listagg(CAST(o AS STRING), '-') FILTER (WHERE v > 2) OVER ({BY})",
     "count(*) FILTER (WHERE v > 2) OVER (PARTITION BY g)",
     f"sum(v) FILTER (WHERE o % 2 = 0) OVER ({BY}), max(v) FILTER (WHERE v < 4) OVER ({BY} ROWS 2 PRECEDING)",
 ]
@@ -55,3 +58,8 @@ def test_windows(db, reference):
 def test_distinct_aggregates(db, reference, rest):
     for calls in AGGREGATES[: 3 if "WHERE" in rest else None]:
         assert_same(db, reference, f"SELECT {calls} FROM t {rest}")
+
+
+def test_distinct_pairs_in_a_window_are_refused(db, reference):
+    with refusal("DISTINCT over several arguments"):
+        db.query("SELECT covar_pop(DISTINCT v, g) OVER () FROM t")

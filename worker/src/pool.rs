@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 use weir_error::datafusion_text::is_merge_consumer;
 
 /// As fractions of the pool: what operators that can spill divide among themselves, and how full the pool may be
-/// before even one that is within its part must spill.
-const SPILLABLE: f64 = 0.5;
-const CROWDED: f64 = 0.7;
+/// before even one that is within its part must spill. While it grows or spills, a table of groups takes up to
+/// three times what it reserves.
+const SPILLABLE: f64 = 0.35;
+const CROWDED: f64 = 0.6;
 /// What one attempt may hold that cannot spill. A hash join briefly copies its rows without asking.
 const UNSPILLABLE: f64 = 0.66;
 /// What the attempts get together however full the pool is, so that none starves.
@@ -179,10 +180,10 @@ mod tests {
             ("hash table", false, 2400, 200, 601, false),
             ("small hash table", false, LIMIT, 0, 200, true),
             ("small hash table", false, LIMIT, 200, 1, false),
-            ("sorter", true, 0, 1500, 100, true),
-            ("sorter", true, 0, 1600, 100, false),
-            ("sorter beside another", true, 1400, 700, 100, true),
-            ("sorter beside another", true, 100, 800, 100, false),
+            ("sorter", true, 0, 1000, 100, true),
+            ("sorter", true, 0, 1100, 100, false),
+            ("sorter beside another", true, 1300, 450, 100, true),
+            ("sorter beside another", true, 100, 500, 100, false),
             ("small sorter", true, LIMIT, 150, 50, true),
             ("sorter with no batch yet", true, LIMIT, 0, LIMIT, true),
             ("sorter with no batch yet", true, 0, 0, LIMIT + 1, false),

@@ -72,7 +72,7 @@ impl Fit {
 
     /// How many partitions of a scan can read this many `columns` at once.
     pub(crate) fn scan_partitions(&self, columns: usize) -> usize {
-        (self.memory_bytes / 4 / (PAGE_BYTES * columns.max(1) as u64)).max(1) as usize
+        (self.memory_bytes / 4 / (PAGE_BYTES * columns.max(1) as u64 + 3 * self.row_bytes)).max(1) as usize
     }
 
     /// Whether an aggregate of `plan` keeps values, and may get more than fit.

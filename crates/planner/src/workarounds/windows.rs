@@ -1,7 +1,7 @@
 //! Gives windows a form that reaches a worker whole. A plan's encoding leaves out `FILTER` and `IGNORE NULLS`.
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition, when};
 use weir_worker::sendable_window;
@@ -27,6 +27,9 @@ fn make_sendable(WindowFunction { fun, params }: &mut WindowFunction) -> Result<
     if let WindowFunctionDefinition::WindowUDF(function) = fun {
         let ignores_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
         return Ok(sendable_window(function, ignores_nulls).map(|it| *function = it).is_some());
+    }
+    if params.distinct && params.args.iter().filter(|it| it.any_column_refs()).count() > 1 {
+        return not_impl_err!("DISTINCT over several arguments, in a window");
     }
     let Some(condition) = params.filter.take() else { return Ok(false) };
     // Every aggregate that a window can call passes over a row whose arguments are null.

@@ -32,7 +32,7 @@ pub(super) fn expand(name: &str, given: &Function, values: &[&Expr]) -> Option<E
         {
             None
         }
-        // DataFusion's function reserves the memory of its text, which `array_agg` does not.
+        // DataFusion's function keeps only the text.
         ("listagg" | "string_agg", [_, Expr::Value(delimiter)], keys)
             if matches!(delimiter.value, Value::SingleQuotedString(_))
                 && given.over.is_none()
@@ -52,7 +52,7 @@ pub(super) fn expand(name: &str, given: &Function, values: &[&Expr]) -> Option<E
             let flags =
                 keys.iter().flat_map(|it| [descends(it), it.options.nulls_first.unwrap_or(!descends(it))]);
             let flags = flags.map(|it| Expr::value(Value::Boolean(it)));
-            let rows = aggregate(call("array_agg", vec![row]))?;
+            let rows = aggregate(call("collect_list", vec![row]))?;
             Some(call("weir_listagg", [rows, delimiter].into_iter().chain(flags).collect()))
         }
         ("max_by" | "min_by", [value, key], []) if given.over.is_some() => {
