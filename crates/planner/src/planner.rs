@@ -128,7 +128,7 @@ impl Planner {
     ) -> Result<PhysicalPlan> {
         let (mut state, scans) = (SessionState::clone(&self.state), Arc::new(Scans::default()));
         state.config_mut().set_extension(scans.clone());
-        state.config_mut().set_extension(Arc::new(*fit));
+        state.config_mut().set_extension(Arc::new(fit.scan_memory()));
         // The optimizer leaves a scalar subquery where it cannot make a join of it, as in a join's condition.
         let has_subquery = has_expression(plan, |expr| matches!(expr, Expr::ScalarSubquery(_)))?;
         if has_subquery {

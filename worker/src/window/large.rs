@@ -9,6 +9,7 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
@@ -20,7 +21,6 @@ use itertools::Itertools;
 use super::peers::Fold;
 use super::{Batches, COPIES, Call, Window, holding};
 use crate::spill::{BatchFile, used_bytes};
-use crate::{Step, StepExec};
 
 /// A column, in pieces of any length.
 pub(super) type Column = BoxStream<'static, Result<ArrayRef>>;
@@ -79,18 +79,17 @@ fn column(window: &Arc<Window>, call: &Call, rows: &Replay) -> Result<Column> {
 
 /// Batches of the one column of a call that needs only the rows near each row.
 fn streamed(window: &Window, call: &Call, rows: &Replay) -> Result<Batches> {
+    let order = LexOrdering::new(call.partition_by().iter().cloned().map(PhysicalSortExpr::new_default));
     let source = StreamingTableExec::try_new(
         rows.schema.clone(),
         vec![Arc::new(rows.clone())],
         None,
-        [],
+        order,
         false,
         None,
     )?;
-    let keys = call.partition_by().to_vec();
-    let sorted =
-        StepExec::plan(Arc::new(Step::Sorted(vec![(false, false); keys.len()])), keys, Arc::new(source));
-    let plan = BoundedWindowAggExec::try_new(vec![call.clone()], sorted, InputOrderMode::Sorted, false)?;
+    let plan =
+        BoundedWindowAggExec::try_new(vec![call.clone()], Arc::new(source), InputOrderMode::Sorted, false)?;
     Ok(plan
         .execute(0, window.context.clone())?
         .map(|it| it.and_then(|it| Ok(it.project(&[it.num_columns() - 1])?)))

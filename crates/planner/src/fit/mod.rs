@@ -12,14 +12,13 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
 pub(crate) use self::distinct::without_distinct;
 pub(crate) use self::sorted_groups::with_sorted_groups;
 use crate::estimate::Estimator;
+use crate::tables::ScanMemory;
 
 const STRING_BYTES: usize = 40;
 const MAX_BATCH_ROWS: u64 = 8192;
 const LEAST_BATCH_BYTES: u64 = 128 << 10;
 /// With less for each column, the arrays of a batch would take more memory than their values.
 const LEAST_COLUMN_BYTES: u64 = 2 << 10;
-/// What a reader holds of each column, roughly: a page, and a dictionary.
-const PAGE_BYTES: u64 = 128 << 10;
 /// The batches that a partition's memory must have room for. Merging spilled runs takes several for each run.
 const BATCHES: u64 = 64;
 const BATCHES_TO_SPILL: u64 = 512;
@@ -70,9 +69,8 @@ impl Fit {
         Ok(BatchSize { rows: rows as usize, max_row_bytes, keeps_rows })
     }
 
-    /// How many partitions of a scan can read this many `columns` at once.
-    pub(crate) fn scan_partitions(&self, columns: usize) -> usize {
-        (self.memory_bytes / 4 / (PAGE_BYTES * columns.max(1) as u64 + 3 * self.row_bytes)).max(1) as usize
+    pub(crate) fn scan_memory(&self) -> ScanMemory {
+        ScanMemory { bytes: self.memory_bytes / 4, row_bytes: self.row_bytes }
     }
 
     /// Whether an aggregate of `plan` keeps values, and may get more than fit.

@@ -18,12 +18,27 @@ use weir_spark_sql::Relation;
 use weir_worker::{Probe, Scan, ScanExec, TopK};
 
 use super::{Candidates, FileListing, Scans, SelectedFile, scan_cost_bytes, top_k};
-use crate::fit::Fit;
 use crate::no_filter::NoFilterReason;
 
 /// The scan cost that is worth one more partition, and one more worker.
 const PARTITION_BYTES: u64 = 2 << 20;
 const TASK_BYTES: u64 = 16 << 20;
+
+/// What a reader holds of each column, roughly: a page, and a dictionary.
+const PAGE_BYTES: u64 = 128 << 10;
+
+/// What the partitions of a scan may hold together, and how wide rows have proved to be.
+pub(crate) struct ScanMemory {
+    pub(crate) bytes: u64,
+    pub(crate) row_bytes: u64,
+}
+
+impl ScanMemory {
+    /// How many can read this many `columns` at once.
+    fn partitions(&self, columns: usize) -> usize {
+        (self.bytes / (PAGE_BYTES * columns.max(1) as u64 + 3 * self.row_bytes)).max(1) as usize
+    }
+}
 
 /// A scan with this many files gets as many partitions, however small they are.
 pub(crate) struct MinScanPartitions(pub(crate) usize);
@@ -236,9 +251,10 @@ impl TableProvider for DeltaTable {
             .get_extension::<Scans>()
             .ok_or_else(|| internal_datafusion_err!("no list of scans"))?;
         let mut scans = scans.0.lock();
-        let most = session.config().get_extension::<Fit>().map_or(usize::MAX, |it| {
-            it.scan_partitions(projection.map_or(self.schema.fields().len(), Vec::len))
-        });
+        let most = session
+            .config()
+            .get_extension::<ScanMemory>()
+            .map_or(usize::MAX, |it| it.partitions(projection.map_or(self.schema.fields().len(), Vec::len)));
         let scan = Scan {
             id: scans.len() as u32,
             table: self.name.clone(),

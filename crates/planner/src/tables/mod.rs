@@ -9,7 +9,7 @@ mod top_k;
 
 pub use self::candidates::{Candidates, SelectedFile};
 pub use self::delta::DeltaTable;
-pub(crate) use self::delta::MinScanPartitions;
+pub(crate) use self::delta::{MinScanPartitions, ScanMemory};
 pub use self::lineage::with_lineage;
 pub(crate) use self::listing::Scans;
 pub use self::listing::{FileListing, scan_cost_bytes};
