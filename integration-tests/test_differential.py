@@ -1,9 +1,10 @@
-"""Random queries over random tables give one answer: pruning on or off, embedded or not, and in DuckDB.
+"""Random queries over random tables, some with indexes, give DuckDB's answer: pruned or not, embedded or not.
 
 `--cases` is the number of queries. Each seed draws a set of tables and a few queries over them, so
 `--seed N --cases 20` repeats the failures of seed N.
 """
 
+import itertools
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,8 @@ from harness.datasets.key_types import for_duckdb
 from harness.drawn.queries import Queries
 from harness.drawn.tables import draw_tables
 from harness.servers.flight import query, unprepared
+from harness.tables.indexes import damage, index_objects, manifests
+from harness.tables.log import latest
 
 DEFAULT_CASES = 300
 QUERIES_PER_SEED = 20
@@ -73,9 +76,19 @@ def disagreement(connection, sql, expected):
     return f"extra {list(actual - expected)[:3]}, missing {list(expected - actual)[:3]}"
 
 
-def pruned_at_run_time(db):
-    """The recent statements in which a runtime filter skipped a file."""
-    pruned = "SELECT query_id FROM system.scans WHERE files_skipped_runtime > 0"
+def draw_indexes(random, db, tables):
+    for table, column in itertools.product(tables, "kj"):
+        folder, kind = db.folder / table.name, table.rows[column].type
+        is_key = not (pa.types.is_floating(kind) or pa.types.is_boolean(kind))
+        if is_key and column not in latest(folder, "metaData")["partitionColumns"] and random.random() < 0.75:
+            db.query(f"CREATE INDEX by_{column} ON {table.name} ({column})")
+            if random.random() < 0.15:
+                damage(random, index_objects(folder) + manifests(folder))
+
+
+def skipped_by(db, figure):
+    """The recent statements in which a scan counted a file under `figure`."""
+    pruned = f"SELECT query_id FROM system.scans WHERE {figure} > 0"
     return {sql for (sql,) in db.rows(f"SELECT sql FROM system.queries WHERE query_id IN ({pruned})")}
 
 
@@ -84,13 +97,16 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
     cases = request.config.getoption("--cases") or DEFAULT_CASES
     first = request.config.getoption("--seed")
     seeds = range(first, first + -(-cases // QUERIES_PER_SEED))
-    failures, skipped, answered = [], [], []
+    failures, skipped, indexed, answered = [], [], [], []
     with ThreadPoolExecutor() as pool:
         for seed in seeds:
             random, known_failures = Random(seed), len(failures)
             tables = draw_tables(random, embedded.folder, seed)
             for table in tables:
                 reference.from_arrow(table.rows).to_table(table.name)
+            # Each family of keys comes round with indexes and without.
+            if seed % 2:
+                draw_indexes(Random(seed), embedded, tables)
             queries = Queries(random, tables)
             drawn = [queries.query() for _ in range(QUERIES_PER_SEED)]
             for number, sql in enumerate(drawn):
@@ -104,8 +120,8 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
                     heading = f"seed {seed}, key types {[str(it.kind) for it in tables]}"
                     settings = VARIANTS[number % len(VARIANTS)]
                     failures.append("\n".join([f"{heading}, {count} partitions, {settings}", sql, *problems]))
-            pruned = pruned_at_run_time(embedded)
-            skipped += [sql in pruned for sql in drawn]
+            for counts, figure in (skipped, "files_skipped_runtime"), (indexed, "files_skipped_index"):
+                counts += map(skipped_by(embedded, figure).__contains__, drawn)
             for table in tables:
                 reference.execute(f"DROP TABLE {table.name}")
                 if len(failures) == known_failures:
@@ -114,9 +130,11 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
                 break
 
     print(f"{len(answered)} cases: {sum(answered)} have rows, {sum(skipped)} skipped files at run time")
+    print(f"{sum(indexed)} skipped files by an index")
     if failures:
         heading = f"Against DuckDB, with the tables in {embedded.folder}:"
         pytest.fail("\n\n".join([heading, *failures]), pytrace=False)
     if len(answered) >= DEFAULT_CASES:
         assert sum(skipped) >= len(skipped) / 4, "too few cases skipped a file to prove anything"
+        assert sum(indexed) >= len(indexed) / 20, "too few cases skipped a file by an index"
         assert sum(answered) >= len(answered) / 2, "too few cases have rows to lose"

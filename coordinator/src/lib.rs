@@ -2,7 +2,7 @@
 //!
 //! A [`Session`] parses a statement, and gives it a `context`: a `resolver` for its names, and a `runner`
 //! that hands its plans to `execution`. `statements` has what each kind of statement does, and `write` what
-//! they share when they write files.
+//! they share when they write files. `indexes` builds key indexes and keeps them up.
 
 mod activity;
 mod advice;
@@ -10,6 +10,7 @@ mod answer;
 mod context;
 mod coordinator;
 mod execution;
+mod indexes;
 mod panics;
 mod resolver;
 mod runner;
@@ -25,6 +26,7 @@ pub use advice::Advice;
 pub use answer::{Answer, Batches};
 pub use coordinator::{Config, Coordinator};
 pub use execution::ScanSummary;
+pub use indexes::IndexStatus;
 pub use session::{OptionError, Session, TableReport};
 pub use settings::{Settings, TYPED_BY_HAND};
 pub use statements::Ingest;

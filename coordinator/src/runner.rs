@@ -1,6 +1,6 @@
 //! Runs the plans of one statement, and keeps the reports of their scans.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,9 +15,11 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use weir_delta::{Location, PruningPredicate};
+use weir_error::ErrorClass;
 use weir_planner::{Planner, in_memory, known_rows};
 use weir_proto::NewFile;
 use weir_spark_sql::Once;
+use weir_worker::WriteOutput;
 
 use crate::activity::{Activities, Activity};
 use crate::answer::Batches;
@@ -91,6 +93,25 @@ impl Runner {
         }
         let plan = self.with_rows_computed_once(plan).await?;
         self.executor.run(&self.job(&plan, finish), self.recorder.clone()).await
+    }
+
+    /// All that the writers report, which `finish` puts on top of an optimized plan.
+    pub(crate) async fn write(&self, plan: &LogicalPlan, finish: Finish<'_>) -> Result<Vec<WriteOutput>> {
+        let (mut outputs, mut ended, mut writers) = (Vec::new(), HashSet::new(), None);
+        let mut batches = self.run(plan, finish).await?;
+        while let Some(batch) = batches.try_next().await? {
+            for output in WriteOutput::parse(&batch)? {
+                if let WriteOutput::End { writer, writers: count } = output {
+                    ended.insert(writer);
+                    writers = Some(count as usize);
+                }
+                outputs.push(output);
+            }
+        }
+        if writers != Some(ended.len()) {
+            return Err(ErrorClass::Internal.error("a writer ended without saying so; nothing was committed"));
+        }
+        Ok(outputs)
     }
 
     /// Computes the rows of each [`Once`] of `plan`, and holds them in memory until the statement ends.
@@ -179,8 +200,11 @@ impl Observer for Recorder {
     fn finished(&self, scans: Vec<ScanReport>, files: Vec<NewFile>) {
         self.activity.leftovers.lock().extend(files);
         let metrics = &self.activities.metrics;
-        // A scan of files that the statement selected itself would count those a second time.
-        for ScanReport { summary, .. } in scans.iter().filter(|report| report.read_set.is_some()) {
+        // A scan of files that the statement selected itself would count those a second time. That of a
+        // `DELETE` is its first, and tells what an index did.
+        let is_first = self.reports.lock().is_empty();
+        let counts = |it: &&ScanReport| it.read_set.is_some() || is_first && !it.summary.indexes.is_empty();
+        for ScanReport { summary, .. } in scans.iter().filter(counts) {
             metrics.files_read.inc_by(summary.files_read);
             metrics.files_skipped.inc_by(summary.files_total.saturating_sub(summary.files_read));
             metrics.bytes_read.inc_by(summary.bytes_read);

@@ -58,6 +58,7 @@ settings! {
     PruningBytes: OPT "deltaTableSizeThreshold", Kind::Size(0, u64::MAX, 1), "0", "No file of a smaller table is skipped by a runtime filter.";
     PruningFiles: OPT "deltaTableFilesThreshold", Kind::Count, "10", "Likewise for a table with fewer files.";
     PruningWait: WEIR "dynamicFilePruning.waitMillis", Kind::Count, "30000", "How long a scan waits for its filters. A later filter applies to what is left.";
+    Indexes: WEIR "index.enabled", Kind::Flag, "true", "False keeps scans and checks for conflicts from using indexes. Writes still keep them up.";
     BroadcastBytes: WEIR "join.broadcastThreshold", Kind::Size(0, u64::MAX, 1), "64m", "A join whose build side is estimated above this is shuffled.";
     Partitions: WEIR "task.partitions", Kind::Between(1, 1024), "", "The partitions that each task runs side by side. Unset, it is up to one for each core. A cluster uses at least 2.";
     Optimizer: WEIR "optimizer.enabled", Kind::Flag, "true", "False keeps only the rewrites that a plan cannot run without. It is slow, and shows whether the others change a result.";

@@ -7,9 +7,10 @@ from pathlib import Path
 import duckdb
 
 from harness.checkout import ROOT
-from harness.tables.delta_rs import file_ranges
+from harness.tables.delta_rs import file_ranges, live_files
 
 PRUNE_SUITE = ROOT / "bench" / "prune-suite.sql"
+KEY_SUITE = ROOT / "bench" / "key-suite.sql"
 UNSELECTIVE = "nothing_to_skip"
 
 
@@ -24,6 +25,12 @@ class Floor:
     def count(self, lake: Path, reference: duckdb.DuckDBPyConnection) -> int:
         keys = {key for (key,) in reference.execute(self.keys).fetchall() if key is not None}
         return sum(any(map(file.may_hold, keys)) for file in file_ranges(lake / self.table, self.column))
+
+    def holders(self, lake: Path, reference: duckdb.DuckDBPyConnection) -> int:
+        """The files that really hold one of the keys."""
+        files = f"read_parquet({[str(file) for file in live_files(lake / self.table)]})"
+        sql = f"SELECT DISTINCT filename FROM {files} WHERE {self.column} IN ({self.keys})"
+        return len(reference.execute(sql).fetchall())
 
 
 @dataclass(frozen=True)

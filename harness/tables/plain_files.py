@@ -18,7 +18,8 @@ FORMATS = ["parquet", "csv", "json"]
 
 def as_csv(rows: Rows, **dialect: Any) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0], **{"lineterminator": "\n"} | dialect)
+    dialect.setdefault("lineterminator", "\n")
+    writer = csv.DictWriter(text, rows[0], **dialect)
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()

@@ -146,6 +146,8 @@ def test_only_a_writer_changes_anything(users, lake):
         "CREATE VIEW s.v AS SELECT 1 AS n",
         f"CREATE TABLE s.linked LOCATION '{lake}/numbers'",
         "INSERT INTO s.t VALUES (4)",
+        "CREATE INDEX by_n ON s.t (n)",
+        "DROP INDEX by_n ON s.t",
         "EXPLAIN ANALYZE INSERT INTO s.t VALUES (5)",
         "SELECT 1; INSERT INTO s.t VALUES (6); SELECT 2",
         f"COPY s.t TO '{lake}/_out/t.csv'",

@@ -20,6 +20,9 @@ def test_the_archive_runs_the_demo_outside_the_checkout(binary, tmp_path):
     assert (folder / "deploy" / "helm" / "weir" / "Chart.yaml").exists()
 
     demo = subprocess.run([folder / "weir", "demo"], check=True, capture_output=True, text=True, cwd=tmp_path)
-    [(unpruned, total), (pruned, _)] = re.findall(r"(\d+) of (\d+) files read", demo.stdout)
+    [(unpruned, total), (pruned, _), (unindexed, orders), (indexed, _)] = re.findall(
+        r"(\d+) of (\d+) files read", demo.stdout
+    )
+    assert (unindexed, indexed) == (orders, "1")
     assert 0 < 5 * int(pruned) < int(unpruned) == int(total)
     assert re.search(r"shuffle on +8 files", demo.stdout)

@@ -24,6 +24,7 @@ from harness.turns.engines import (
     SparkEngine,
     WeirEngine,
 )
+from harness.turns.indexes import Indexes
 from harness.turns.table import History
 from harness.turns.upkeep import Upkeep
 from harness.turns.writes import Writes
@@ -73,6 +74,7 @@ class Turns:
         self.writes = Writes(random, at(folder), self.definitions)
         self.upkeep = Upkeep(random, at(folder), self.definitions, self.history)
         self.checks = Checks(random, at(folder), self.history, spark, weir)
+        self.indexes = Indexes(Random(str(random.getstate())), folder, self.checks)
 
     def draw(self, by_spark):
         if not self.history.versions:
@@ -139,6 +141,7 @@ class Turns:
             assert max(checkpoint_versions(self.folder)) >= self.history.latest + (not by_spark)
         self.history.record(step, version(self.folder))
         self.checks.after_step()
+        self.indexes.after_step()
 
     def read_from_checkpoint(self):
         """Read a copy without the commits before its last checkpoint, which no engine has in its cache."""

@@ -87,6 +87,22 @@ def lake(binary, minio):
             yield Lake(minio, url, proxy, weir, connection)
 
 
+def test_a_cold_look_up_by_an_index_takes_as_many_requests_in_a_larger_table(lake, binary):
+    def requests_for(name, files):
+        for file in range(files):
+            lake.append(name, {"k": range(file, 60_000, 30)})
+        DeltaTable.create_checkpoint(lake.table(name))
+        lake.query(f"CREATE INDEX by_k ON {name} (k)")
+        cold = deploy(binary, lake.url, environment=lake.store.environment(lake.proxy.address))
+        with cold as weir, weir.connect() as connection, lake.requests() as requests:
+            assert query(connection, f"SELECT k FROM {name} WHERE k = 30001")["k"].to_pylist() == [30001]
+        return [it.path for it in requests if "_delta_log" not in it.path]
+
+    few, many = requests_for("few", 3), requests_for("many", 30)
+    assert len(few) == len(many)
+    assert len({path for path in many if path.endswith(".parquet")}) == 1
+
+
 def test_a_pruned_join_requests_no_byte_of_a_skipped_file(lake):
     for start in range(0, 1200, 100):
         lake.append("facts", {"k": range(start, start + 100), "v": range(100)})

@@ -4,11 +4,14 @@ import itertools
 from collections import Counter
 from random import Random
 
+from deltalake import DeltaTable
+
 from harness.checks.duck import read_back
 from harness.checks.refusals import refusal
 from harness.clients.partitions import SETTING
 from harness.clients.sessions import configure
 from harness.drawn.statements import TYPES, Statements
+from harness.tables.indexes import damage, index_objects
 from harness.tables.properties import tblproperties
 
 STEPS = 14
@@ -35,6 +38,21 @@ def upkeep(random, layout):
     if layout.startswith("PARTITIONED"):
         statements.append("OPTIMIZE t WHERE p = 'a' OR p IS NULL")
     return random.choice(statements)
+
+
+def disturb(random, table, is_open_to_delta_rs):
+    """Spoil an index, or have delta-rs do what changes no row."""
+    draw = random.random()
+    if draw < 0.15:
+        print("--", damage(random, index_objects(table)))
+    elif draw < 0.5 and is_open_to_delta_rs:
+        other = DeltaTable(table)
+        print("-- delta-rs writes and vacuums")
+        if draw < 0.3:
+            other.optimize.compact()
+        else:
+            other.update({"v": "v"}, predicate=f"k % 3 = {random.randrange(3)}")
+        other.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False, full=True)
 
 
 def test_a_table_has_the_rows_of_its_model(cluster, partitions, seed):
@@ -66,6 +84,10 @@ def test_a_table_has_the_rows_of_its_model(cluster, partitions, seed):
     print(settings)
     columns = ", ".join(f"{name} {kind}" for name, kind in TYPES.items())
     run(f"CREATE TABLE t ({columns}) {layout} {tblproperties(properties)}")
+    aside = Random(f"indexes {seed}")
+    indexed = aside.sample(["k", "s", "v"], aside.randint(0, 3))
+    for column in indexed:
+        run(f"CREATE INDEX by_{column} ON t ({column})")
     for _ in range(STEPS):
         step = Statements(random, rows, layout.startswith("PARTITIONED")).draw()
         if step.error:
@@ -77,5 +99,10 @@ def test_a_table_has_the_rows_of_its_model(cluster, partitions, seed):
         rows = step.rows
         if random.random() < 0.2:
             run(upkeep(random, layout))
+        disturb(aside, table, not has_vectors and "CLUSTER" not in layout)
         assert read_back(table, "k, p, v, s") == multiset(rows)
+        for column in indexed:
+            found = run(f"SELECT k, p, v, s FROM t WHERE {column} IN (SELECT max({column}) FROM t)")
+            most = max((row[column] for row in rows if row[column] is not None), default=None)
+            assert Counter(found) == multiset(row for row in rows if most is not None and row[column] == most)
     assert Counter(run("SELECT k, p, v, s FROM t")) == multiset(rows)

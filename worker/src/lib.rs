@@ -33,4 +33,4 @@ pub use spill::BatchFile;
 pub use step::{Step, StepExec, overflowed_join};
 pub use window::is_growing_window;
 pub use wire::{decode_failure, encode_failure};
-pub use write::{Bin, Curve, Grouping, Write, WriteOutput};
+pub use write::{Bin, Curve, Grouping, IndexJob, Write, WriteIndex, WriteOutput};

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use weir_error::datafusion_text::is_hash_table_too_large;
 
 use crate::step_input::StepInput;
-use crate::{Bin, Collect, Write, WriteOutput};
+use crate::{Bin, Collect, Write, WriteIndex, WriteOutput};
 
 const JOIN: &str = ", in join ";
 
@@ -32,6 +32,7 @@ pub enum Step {
     Collect(Collect),
     Bin(Bin),
     Write(Box<Write>),
+    Index(Box<WriteIndex>),
     /// Passes rows through that are known to be sorted by the expressions. For each: whether it descends, and
     /// whether its nulls come first.
     Sorted(Vec<(bool, bool)>),
@@ -83,7 +84,7 @@ impl StepExec {
                 Arc::new(with_schema(input.schema()).with_partitioning(input.output_partitioning().clone()))
             }
             Step::Bin(bin) => Arc::new(with_schema(bin.schema(&input.schema()))),
-            Step::Write(_) => Arc::new(with_schema(WriteOutput::schema())),
+            Step::Write(_) | Step::Index(_) => Arc::new(with_schema(WriteOutput::schema())),
         };
         Arc::new(Self { step, expressions, input, properties })
     }
@@ -101,7 +102,7 @@ impl DisplayAs for StepExec {
                 let filters = collect.filters.iter().zip(&self.expressions);
                 write!(f, "{}", filters.map(|(id, key)| format!("filter {id} from {key}")).join(", "))
             }
-            Step::Opaque | Step::Window | Step::Eager => Ok(()),
+            Step::Opaque | Step::Window | Step::Eager | Step::Index(_) => Ok(()),
             Step::Join(number) => write!(f, "join {number}"),
             Step::Sorted(_) => write!(f, "by {}", self.expressions.iter().join(", ")),
             Step::Bin(Bin::ByPartition { .. }) => write!(f, "by partition"),
@@ -124,6 +125,7 @@ impl ExecutionPlan for StepExec {
             Step::Eager => "EagerExec",
             Step::Join(_) => "NumberedExec",
             Step::Write(_) => "WriteExec",
+            Step::Index(_) => "IndexExec",
         }
     }
 
@@ -136,7 +138,7 @@ impl ExecutionPlan for StepExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![!matches!(*self.step, Step::Bin(_) | Step::Write(_) | Step::Opaque)]
+        vec![!matches!(*self.step, Step::Bin(_) | Step::Write(_) | Step::Index(_) | Step::Opaque)]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -179,6 +181,7 @@ impl ExecutionPlan for StepExec {
                 make_cooperative(input()?).map_err(move |error| numbered(error, number)).boxed()
             }
             Step::Write(write) => write.run(run()?)?,
+            Step::Index(index) => index.run(run()?)?,
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }

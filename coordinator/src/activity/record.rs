@@ -63,6 +63,8 @@ pub struct Activity {
     pub(crate) commit_lock: tokio::sync::Mutex<()>,
     /// What the statement has written, and not begun to commit.
     pub(crate) leftovers: Mutex<Leftovers>,
+    /// The keys of those files: for an index, and of a domain.
+    pub(crate) new_keys: Mutex<Vec<((weir_index::Id, String), weir_index::Run)>>,
     pub(super) kill: CancellationToken,
     /// Set once the statement has been admitted from the queue.
     pub(super) admitted: OnceCell<()>,
@@ -98,6 +100,7 @@ impl Activity {
             state: Mutex::default(),
             commit_lock: Default::default(),
             leftovers: Mutex::default(),
+            new_keys: Mutex::default(),
             kill: CancellationToken::new(),
             admitted: OnceCell::new(),
             started: Instant::now(),

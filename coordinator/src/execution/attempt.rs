@@ -6,6 +6,7 @@ use std::time::Instant;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::stream::FuturesUnordered;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{StreamExt, future};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -19,6 +20,7 @@ use weir_proto::{Finish, NewFile, ToWorker, to_coordinator, to_worker};
 use weir_worker::{ATTEMPT_HEADER, CoordinatorLink, decode_failure, delete_files};
 
 use super::hub::Hub;
+use super::lookups::LookupRequest;
 use super::report::ScanReport;
 
 /// Why an attempt cannot be trusted, and the worker to blame if it is gone.
@@ -142,8 +144,10 @@ async fn serve(
 ) -> Result<AttemptReport, Fault> {
     let (mut is_finishing, mut outcomes, mut failure) = (false, 0, None);
     let (mut files, mut are_heavy) = (NewFiles::default(), vec![false; peers.len()]);
+    let mut lookups = FuturesUnordered::new();
     while outcomes < peers.len() {
         let deadline = if is_finishing { None } else { hub.assign_ready_scans(Instant::now()) };
+        lookups.extend(hub.lookups.drain(..).map(LookupRequest::answer));
         for (to, message) in hub.outbox.drain(..) {
             match to {
                 Some(peer) => peers[peer].send(message),
@@ -177,6 +181,7 @@ async fn serve(
                 is_finishing = true;
                 hub.outbox.push((None, to_worker::Message::Finish(Finish {})));
             }
+            Some((scan, lookup)) = lookups.next() => hub.on_lookup(scan, lookup),
             Some(()) = timeout => {}
             else => return Err(Fault::other("the exchange ended early")),
         }

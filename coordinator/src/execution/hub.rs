@@ -1,6 +1,7 @@
 //! The filter hub: merges the keys of one attempt into filters, and answers its scans with splits.
 //!
-//! It does no I/O. Messages go in, and what must be sent piles up in its outbox.
+//! It does no I/O. Messages go in, and what must be sent piles up in its outbox. Look-ups in indexes
+//! are asked for likewise.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,10 +14,12 @@ use weir_catalog::Access;
 use weir_delta::PruningPredicate;
 use weir_error::{Error, ErrorClass};
 use weir_filter::{Filter, Keys};
+use weir_index::{Lookup, Unused};
 use weir_planner::FileListing;
 use weir_proto::{KeyReport, Outcome, ScanCounts, Split, Splits, TaskId, to_worker};
 use weir_worker::{KEY_BUDGET_BYTES, encode_failure};
 
+use super::lookups::LookupRequest;
 use super::report::{ScanOutcome, ScanReport};
 use super::splits::assign_splits;
 use super::waits::waiting_scans;
@@ -33,6 +36,9 @@ pub(super) struct Hub {
     access: Arc<Access>,
     /// Messages for one peer, or for all.
     pub(super) outbox: Vec<(Option<usize>, to_worker::Message)>,
+    /// Each is to be answered by [`Self::on_lookup`].
+    pub(super) lookups: Vec<LookupRequest>,
+    uses_indexes: bool,
 }
 
 enum FilterState {
@@ -55,6 +61,8 @@ struct ScanState {
     was_late: bool,
     /// The files that the filters pass, once no more filters are to come.
     passed: Option<BooleanBuffer>,
+    is_looking_up: bool,
+    lookup: Option<Lookup>,
     splits: Option<Result<Vec<Vec<Split>>, Error>>,
     counts: ScanCounts,
 }
@@ -69,7 +77,11 @@ impl Hub {
         let probes = listings.iter().flat_map(|listing| &listing.probes);
         let filters =
             probes.map(|(probe, _)| (probe.filter, FilterState::Collecting(None, HashSet::new()))).collect();
+        let uses_indexes = settings.is_on(Setting::Indexes);
         let threshold = |listing: &FileListing| {
+            if uses_indexes && listing.has_indexed_probe() {
+                return None;
+            }
             let files = &listing.snapshot.files;
             let measures =
                 [(Setting::PruningFiles, files.len() as u64), (Setting::PruningBytes, files.bytes())];
@@ -89,6 +101,8 @@ impl Hub {
                 waiting: Vec::new(),
                 asked: None,
                 waited: Duration::ZERO,
+                is_looking_up: false,
+                lookup: None,
                 splits: None,
                 counts,
             }
@@ -98,6 +112,8 @@ impl Hub {
             filters,
             access,
             outbox: Vec::new(),
+            lookups: Vec::new(),
+            uses_indexes,
         }
     }
 
@@ -138,6 +154,10 @@ impl Hub {
         Ok(())
     }
 
+    pub(super) fn on_lookup(&mut self, scan: usize, lookup: Lookup) {
+        (self.scans[scan].is_looking_up, self.scans[scan].lookup) = (false, Some(lookup));
+    }
+
     pub(super) fn on_outcome(&mut self, outcome: Outcome) {
         for (id, more) in outcome.scans {
             let Some(ScanState { counts, .. }) = self.scans.get_mut(id as usize) else { continue };
@@ -152,7 +172,7 @@ impl Hub {
     /// Sends splits to the scans that need wait no longer, and returns when the next wait runs out.
     pub(super) fn assign_ready_scans(&mut self, now: Instant) -> Option<Instant> {
         let mut next = None;
-        for scan in &mut self.scans {
+        for (id, scan) in self.scans.iter_mut().enumerate().filter(|(_, scan)| !scan.is_looking_up) {
             let (Some(asked), Some(&(_, first))) = (scan.asked, scan.waiting.first()) else { continue };
             if scan.splits.is_none() {
                 let states =
@@ -165,13 +185,31 @@ impl Hub {
                     continue;
                 }
                 let passed = scan.passing(&self.filters);
-                let files = scan.listing.files.among(&passed);
+                if scan.lookup.is_none() {
+                    (scan.waited, scan.was_late) = (now - asked, is_late && !matches_nothing);
+                    let request =
+                        || LookupRequest::of(id, &scan.listing, scan.pruning(&self.filters), &passed);
+                    if let Some(request) = self.uses_indexes.then(request).flatten() {
+                        self.lookups.push(request);
+                        scan.is_looking_up = true;
+                        continue;
+                    }
+                }
+                let selection = scan.lookup.as_ref().map(|lookup| &lookup.selection);
+                let files =
+                    scan.listing.files.among(&selection.map_or(passed.clone(), |it| &it.files() & &passed));
                 scan.passed = (!is_late).then_some(passed);
                 let with_bounds = scan.listing.wants_bounds || (is_late && scan.threshold.is_none());
                 let allow = |add: &_| self.access.check_file(&scan.listing.snapshot.location, add);
-                let splits = assign_splits(&scan.listing, &files, first.count as usize, with_bounds, &allow);
+                let splits = assign_splits(
+                    &scan.listing,
+                    &files,
+                    selection,
+                    first.count as usize,
+                    with_bounds,
+                    &allow,
+                );
                 scan.splits = Some(splits.map_err(Error::from));
-                (scan.waited, scan.was_late) = (now - asked, is_late && !matches_nothing);
             }
             for (peer, task_id) in std::mem::take(&mut scan.waiting) {
                 self.outbox.extend(
@@ -193,7 +231,18 @@ impl Hub {
                     Some(FilterState::Complete(filter)) => Some(filter),
                     _ => None,
                 };
+            let (pruning, layout) = (scan.pruning(&self.filters), &scan.listing.snapshot.layout);
+            let mut indexes = scan.lookup.as_ref().map(|lookup| lookup.uses.clone()).unwrap_or_default();
+            let why = if self.uses_indexes { Unused::NoKeys } else { Unused::SwitchedOff };
+            for unused in scan.listing.indexes.iter().flat_map(|it| it.unused(&pruning, layout, why)) {
+                let had_turn = scan.lookup.is_some() || !self.uses_indexes || !scan.counts.files.is_empty();
+                if had_turn && indexes.iter().all(|used| used.name != unused.name) {
+                    indexes.push(unused);
+                }
+            }
             let outcome = ScanOutcome {
+                indexes,
+                found: scan.lookup.as_ref().map(|lookup| lookup.selection.files()),
                 listing: &scan.listing,
                 filters: scan.listing.probes.iter().map(completed_filter).collect(),
                 passed: scan.passed.clone().unwrap_or_else(|| scan.passing(&self.filters)),
@@ -202,18 +251,20 @@ impl Hub {
                 was_late: scan.was_late,
                 waited: scan.waited,
             };
-            let read_set = scan
-                .listing
-                .pruning
-                .clone()
-                .map(|pruning| PruningPredicate::All(vec![pruning, scan.runtime_pruning(&self.filters)]));
-            ScanReport { summary: outcome.summary(), read_set }
+            ScanReport {
+                summary: outcome.summary(&pruning),
+                read_set: (!scan.listing.is_selected).then_some(pruning),
+            }
         };
         self.scans.into_iter().map(report).collect()
     }
 }
 
 impl ScanState {
+    fn pruning(&self, filters: &HashMap<u32, FilterState>) -> PruningPredicate {
+        PruningPredicate::All(vec![self.listing.pruning.clone(), self.runtime_pruning(filters)])
+    }
+
     fn runtime_pruning(&self, filters: &HashMap<u32, FilterState>) -> PruningPredicate {
         let predicates =
             self.listing.probes.iter().filter_map(|(probe, key)| match filters.get(&probe.filter)? {

@@ -10,6 +10,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use url::Url;
 use weir_delta::{ColumnPath, MonotonicExpr, PruningPredicate};
 use weir_filter::Filter;
+use weir_index::IndexUse;
 use weir_planner::FileListing;
 use weir_proto::ScanCounts;
 
@@ -38,6 +39,8 @@ pub struct ScanSummary {
     pub files_total: u64,
     pub files_skipped_static: u64,
     pub files_skipped_runtime: u64,
+    /// Those of the two that an index ruled out.
+    pub files_skipped_index: u64,
     pub files_read: u64,
     pub bytes_read: u64,
     pub row_groups_skipped: u64,
@@ -49,6 +52,9 @@ pub struct ScanSummary {
     /// A description of each filter.
     pub filters: Vec<String>,
     pub(crate) keys: Vec<JoinKey>,
+    /// The columns that predicates or filters compared with a list of values.
+    pub(crate) sought: Vec<SoughtKey>,
+    pub indexes: Vec<IndexUse>,
     /// Why a join above the scan skipped little, if it did.
     pub reason: Option<String>,
     /// Whether any file was read, for each stretch of the table's files.
@@ -65,6 +71,15 @@ pub(crate) struct JoinKey {
     /// Of the files that static pruning left: the fraction that this filter passes, and that without bounds.
     pub(crate) passing: f64,
     pub(crate) unbounded: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct SoughtKey {
+    pub(crate) column: String,
+    pub(crate) path: ColumnPath,
+    pub(crate) values: usize,
+    /// Whether it was the scan's only condition, so that the rows kept are those with the values.
+    pub(crate) is_alone: bool,
 }
 
 impl ScanSummary {
@@ -105,6 +120,12 @@ impl fmt::Display for ScanSummary {
         for note in self.filters.iter().chain(&self.reason) {
             write!(f, "; {note}")?;
         }
+        for index in &self.indexes {
+            write!(f, "; {index}")?;
+        }
+        if !self.indexes.is_empty() {
+            write!(f, "; files_skipped_index={}", self.files_skipped_index)?;
+        }
         Ok(())
     }
 }
@@ -116,6 +137,9 @@ pub(super) struct ScanOutcome<'a> {
     pub(super) filters: Vec<Option<&'a Arc<Filter>>>,
     /// The files that the filters pass.
     pub(super) passed: BooleanBuffer,
+    /// Those that indexes left, if they were asked.
+    pub(super) found: Option<BooleanBuffer>,
+    pub(super) indexes: Vec<IndexUse>,
     /// Its files are in order, and each is there once.
     pub(super) counts: &'a ScanCounts,
     pub(super) threshold: Option<Setting>,
@@ -124,7 +148,8 @@ pub(super) struct ScanOutcome<'a> {
 }
 
 impl ScanOutcome<'_> {
-    pub(super) fn summary(&self) -> ScanSummary {
+    /// `pruning` is that of its predicates and filters together.
+    pub(super) fn summary(&self, pruning: &PruningPredicate) -> ScanSummary {
         let Self { listing, counts, .. } = self;
         let (index, probes) = (&listing.snapshot.files, listing.probes.iter().zip(&self.filters));
         let read_in_vain = counts.files.iter().filter(|&&file| !self.passed.value(file as usize)).count();
@@ -143,6 +168,10 @@ impl ScanOutcome<'_> {
         for &file in &counts.files {
             stripes[file as usize * STRIPES.min(index.len()) / index.len()] = true;
         }
+        let by_index =
+            self.found.as_ref().map_or(0, |found| listing.files.count_among(&(&self.passed & &!found)));
+        let (static_by_index, runtime_by_index) =
+            if listing.has_indexed_probe() { (0, by_index) } else { (by_index, 0) };
         let mut summary = ScanSummary {
             table: listing.table.clone(),
             location: listing.snapshot.location.url().clone(),
@@ -151,9 +180,11 @@ impl ScanOutcome<'_> {
                 .get(counts.files.len() / 2)
                 .map(|&file| index.path(file as usize).into()),
             files_total: index.len() as u64,
-            files_skipped_static: index.len().saturating_sub(listing.files.count()) as u64,
-            files_skipped_runtime: listing.files.count_among(&!&self.passed).saturating_sub(read_in_vain)
+            files_skipped_static: (index.len().saturating_sub(listing.files.count()) + static_by_index)
                 as u64,
+            files_skipped_runtime: (listing.files.count_among(&!&self.passed).saturating_sub(read_in_vain)
+                + runtime_by_index) as u64,
+            files_skipped_index: by_index as u64,
             files_read: counts.files.len() as u64,
             bytes_read: counts.bytes,
             row_groups_skipped: counts.row_groups_skipped,
@@ -163,11 +194,33 @@ impl ScanOutcome<'_> {
             waited: self.waited,
             filters: probes.clone().map(describe).collect(),
             keys: probes.filter_map(|((_, key), filter)| self.join_key(key, (*filter)?)).collect(),
+            sought: self.sought_keys(pruning),
+            indexes: self.indexes.clone(),
             reason: None,
             stripes,
         };
         summary.reason = self.reason(&summary);
         summary
+    }
+
+    fn sought_keys(&self, pruning: &PruningPredicate) -> Vec<SoughtKey> {
+        let FileListing { snapshot, pruning: predicates, probes, .. } = self.listing;
+        let conditions =
+            probes.len() + if let PruningPredicate::All(all) = predicates { all.len() } else { 1 };
+        let mut sought = Vec::<SoughtKey>::new();
+        for equality in pruning.equalities() {
+            let (path, Some(values)) = (equality.path.clone(), equality.count()) else { continue };
+            match sought.iter_mut().find(|it| it.path == path) {
+                Some(known) => known.values += values,
+                None => sought.push(SoughtKey {
+                    column: snapshot.layout.name_of(&path),
+                    path,
+                    values,
+                    is_alone: conditions == 1,
+                }),
+            }
+        }
+        sought
     }
 
     fn join_key(&self, key: &Arc<dyn PhysicalExpr>, filter: &Arc<Filter>) -> Option<JoinKey> {
@@ -194,7 +247,7 @@ impl ScanOutcome<'_> {
             return self.listing.no_filter.map(|no_filter| no_filter.to_string());
         }
         let candidates = self.listing.files.count() as u64;
-        let left = candidates - scan.files_skipped_runtime;
+        let left = scan.files_total - scan.files_skipped_static - scan.files_skipped_runtime;
         let columns = itertools::join(scan.keys.iter().map(|key| &key.column), " and ");
         Some(match (self.threshold, scan.keys.iter().find(|key| key.unbounded > LITTLE)) {
             _ if left as f64 <= LITTLE * candidates as f64 || scan.files_read == 0 => return None,

@@ -5,26 +5,36 @@ use std::collections::BinaryHeap;
 
 use datafusion::common::{Result, internal_datafusion_err};
 use weir_delta::Add;
+use weir_index::Selection;
 use weir_planner::{FileListing, SelectedFile, scan_cost_bytes};
 use weir_proto::Split;
 
 /// No file is cut into slices smaller than this.
 const SLICE_BYTES: u64 = 2 << 20;
 
+/// The rows that a scan decompresses to get at a run of them.
+const PAGE_ROWS: u64 = 20_000;
+
 /// Gives each of `files` in turn to the task with the least load, so that neighbours in key order, which
 /// filters keep or skip together, go to different tasks. When there are too few to go round, they are cut
-/// into slices. `allow` may refuse a file.
+/// into slices. An index may have made a `selection` of their rows. `allow` may refuse a file.
 pub(super) fn assign_splits(
     listing: &FileListing,
     files: &[SelectedFile],
+    selection: Option<&Selection>,
     tasks: usize,
     with_bounds: bool,
     allow: &dyn Fn(&Add) -> Result<()>,
 ) -> Result<Vec<Vec<Split>>> {
     let index = &listing.snapshot.files;
+    let runs_of = |file: usize| selection.and_then(|it| it.rows(file));
     let cost_of = |selected_files: &[SelectedFile]| {
         let each = selected_files.iter().map(|selected| {
-            scan_cost_bytes(index.sizes()[selected.file], index.live_rows(selected.file).unwrap_or(0))
+            let rows = index.live_rows(selected.file).unwrap_or(0);
+            let read = runs_of(selected.file)
+                .map_or(rows, |runs| runs.iter().map(|run| run.end - run.start + PAGE_ROWS).sum());
+            let fraction = if read < rows { read as f64 / rows as f64 } else { 1.0 };
+            (scan_cost_bytes(index.sizes()[selected.file], rows) as f64 * fraction) as u64
         });
         each.fold(0, u64::saturating_add)
     };
@@ -57,6 +67,11 @@ pub(super) fn assign_splits(
                     bin: selected.bin,
                     rows: selected.rows.clone(),
                     has_bounds: with_bounds,
+                    runs: runs_of(selected.file)
+                        .into_iter()
+                        .flatten()
+                        .flat_map(|run| [run.start, run.end])
+                        .collect(),
                 });
             }
         }

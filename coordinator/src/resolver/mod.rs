@@ -257,7 +257,8 @@ impl Resolver for NameResolver {
             (Entry::Table { snapshot, .. }, None) => snapshot,
             (Entry::Table { snapshot, .. }, Some(travel)) => time_travel(&snapshot, travel).await?,
         };
-        Ok(DeltaTable::new(&name.to_string(), &snapshot, self.zone())?.into())
+        let indexes = self.catalog.indexes().recent(&snapshot).await;
+        Ok(DeltaTable::new(&name.to_string(), &snapshot, self.zone())?.with_indexes(indexes).into())
     }
 
     async fn table_function(

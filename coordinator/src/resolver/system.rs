@@ -138,13 +138,26 @@ impl NameResolver {
                 let filters = (!scan.filters.is_empty()).then(|| scan.filters.join("; "));
                 let row =
                     [json!(activity.id), json!(scan.table)].into_iter().chain(scan.metrics().map(Into::into));
-                row.chain([json!(filters), json!(scan.reason)]).collect()
+                let indexes = (!scan.indexes.is_empty()).then(|| itertools::join(&scan.indexes, "; "));
+                row.chain([
+                    json!(filters),
+                    json!(scan.reason),
+                    json!(scan.files_skipped_index),
+                    json!(indexes),
+                ])
+                .collect()
             }));
         }
         let texts = |names: [&'static str; 2]| names.map(|name| (name, Utf8));
         let metrics = ScanSummary::METRICS.map(|name| (name, Int64));
         Reply::table(
-            &[&texts(["query_id", "table_name"])[..], &metrics, &texts(["filters", "reason"])].concat(),
+            &[
+                &texts(["query_id", "table_name"])[..],
+                &metrics,
+                &texts(["filters", "reason"]),
+                &[("files_skipped_index", Int64), ("indexes", Utf8)],
+            ]
+            .concat(),
             rows,
         )
     }

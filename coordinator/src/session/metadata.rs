@@ -8,10 +8,12 @@ use weir_spark_sql::TableName;
 
 use super::Session;
 use crate::advice::{self, Advice};
+use crate::indexes::{IndexStatus, statuses};
 
 pub struct TableReport {
     pub snapshot: Arc<Snapshot>,
     pub advice: Vec<Advice>,
+    pub indexes: Vec<IndexStatus>,
     /// The size of file that `OPTIMIZE` would work to.
     pub target_bytes: u64,
 }
@@ -37,8 +39,10 @@ impl Session {
     pub async fn inspect(&self, name: &TableName) -> Result<TableReport, Error> {
         let context = self.unlisted_context();
         let snapshot = context.resolver().snapshot(name).await?;
+        let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
         Ok(TableReport {
-            advice: advice::advise(context.settings(), &self.monitor, name, &snapshot)?,
+            advice: advice::advise(context.settings(), &self.monitor, name, &snapshot, &indexes)?,
+            indexes,
             target_bytes: advice::sizes(context.settings(), &snapshot)?.target,
             snapshot,
         })

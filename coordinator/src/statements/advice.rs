@@ -10,6 +10,7 @@ use crate::activity::Monitor;
 use crate::advice::{Advice, advise};
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::indexes::statuses;
 
 pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&TableName>) -> Result<Reply> {
     let mut tables = Vec::new();
@@ -38,7 +39,8 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&Ta
                 it.drawback
             ])
         };
-        rows.extend(advise(context.settings(), monitor, &name, &snapshot)?.into_iter().map(row));
+        let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
+        rows.extend(advise(context.settings(), monitor, &name, &snapshot, &indexes)?.into_iter().map(row));
     }
     reply(rows)
 }

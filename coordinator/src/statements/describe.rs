@@ -18,6 +18,7 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, what: &Show) -> R
     let catalog = context.catalog();
     match what {
         Show::Advice(table) => super::advice::show(context, monitor, table.as_ref()).await,
+        Show::Indexes(table) => super::indexes::show(context, table).await,
         Show::Schemas { pattern } => Reply::texts(
             &["databaseName"],
             catalog.schemas().await?.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),

@@ -11,10 +11,12 @@ use serde_json::json;
 use weir_catalog::no_table_at;
 use weir_delta::{PruningPredicate, Snapshot, ZoneMaps, keys, read_footer, unreferenced_files};
 use weir_error::ErrorClass;
+use weir_index::Occasion;
 use weir_spark_sql::{Binder, Optimize, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::indexes;
 use crate::settings::Setting;
 use crate::write::{Compaction, CompactionSummary, Target, commit_now};
 
@@ -75,8 +77,10 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
     let (mut batches, mut lost, mut rounds, mut retries) = (summary.batches, summary.lost, 1, 0);
     // What `FULL` has rewritten it would rewrite again.
     compaction.is_full &= summary.removed.is_empty();
-    while !statement.purge {
-        if lost > 0 && retries < MAX_RETRIES {
+    loop {
+        if statement.purge {
+            break;
+        } else if lost > 0 && retries < MAX_RETRIES {
             context.activity().take_turn().await;
             compaction.max_files = (retries > 0).then(|| (compaction.max_files.unwrap_or(lost) / 4).max(2));
             retries += 1;
@@ -97,6 +101,8 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
         summary.bins += more.bins;
         summary.batches += more.batches;
     }
+    let occasion = if statement.purge { Occasion::Erase } else { Occasion::Optimize };
+    indexes::keep_up(context, &target.name, &snapshot, occasion).await;
     metrics(&target, &summary, considered, skipped)
 }
 
@@ -217,6 +223,7 @@ pub(super) async fn vacuum(
     let count = files.len();
     context.activity().set_step(format!("deleting {count} files"));
     target.location.storage().delete(files).await?;
+    indexes::vacuum(context, &target.name, &snapshot, retention).await?;
     // Listing uploads takes a permission of its own.
     if let Err(error) = target.location.storage().remove_unfinished(target.location.root(), retention).await {
         tracing::warn!(table = target.name, %error, "unfinished uploads could not be removed");

@@ -14,6 +14,7 @@ mod explain;
 mod export;
 mod functions;
 mod idempotence;
+mod indexes;
 mod insert;
 mod maintain;
 mod parameters;
@@ -124,6 +125,7 @@ fn run<'a>(
         Statement::NoOp(table) => {
             context.resolver().entry(table).map(|entry| entry.map(|_| Reply::none())).boxed()
         }
+        Statement::Index { table, change } => indexes::change(context, table, change).boxed(),
         Statement::Optimize(optimize) => maintain::optimize(context, binder, optimize).boxed(),
         Statement::Vacuum { table, hours, dry_run } => {
             maintain::vacuum(context, table, *hours, *dry_run).boxed()

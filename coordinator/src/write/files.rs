@@ -11,11 +11,11 @@ use datafusion::physical_expr::expressions::{Column, lit};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
-use futures::TryStreamExt;
 use itertools::Itertools;
 use weir_delta::{Add, Layout, Snapshot, TargetSizes, keys};
 use weir_error::ErrorClass;
 use weir_formats::TextOutput;
+use weir_index::{Id, Key};
 use weir_planner::{DeltaTable, SelectedFile, is_streamed};
 use weir_spark_sql::Relation;
 use weir_worker::{Bin, Grouping, Step, StepExec, Write, WriteOutput, delete_files};
@@ -180,7 +180,9 @@ impl<'a> Writer<'a> {
                 (Grouping::Partitions, BTreeMap::new())
             }
         };
-        let write = Arc::new(Step::Write(Write { grouping, bin_rows, ..self.step() }.into()));
+        let (indexes, keys): (Vec<_>, Vec<_>) = self.indexed_keys().await.into_iter().unzip();
+        let write =
+            Arc::new(Step::Write(Write { grouping, bin_rows, keys: keys.clone(), ..self.step() }.into()));
         let is_single = matches!(distribution, Distribution::Single);
         let is_shuffled = matches!(distribution, Distribution::Assigned(..) | Distribution::Ranked);
         let assigner = if let Distribution::Assigned(bin, keys) = distribution {
@@ -209,24 +211,31 @@ impl<'a> Writer<'a> {
             Ok(StepExec::plan(write.clone(), Vec::new(), plan))
         };
 
-        let (mut files, mut ended, mut writers) = (Vec::new(), HashSet::new(), None);
-        let mut batches = self.context.runner().run(plan, &finish).await?;
-        while let Some(batch) = batches.try_next().await? {
-            for row in WriteOutput::parse(&batch)? {
-                match row {
-                    WriteOutput::File { add, bin } => files.push((bin, self.tagged(*add))),
-                    WriteOutput::End { writer, writers: count } => {
-                        ended.insert(writer);
-                        writers = Some(count as usize);
-                    }
-                }
+        let mut files = Vec::new();
+        for output in self.context.runner().write(plan, &finish).await? {
+            match output {
+                WriteOutput::File { add, bin } => files.push((bin, self.tagged(*add))),
+                WriteOutput::Keys { key, run } => self
+                    .context
+                    .activity()
+                    .new_keys
+                    .lock()
+                    .push(((indexes[key], keys[key].domain.clone()), run)),
+                WriteOutput::End { .. } => {}
             }
-        }
-        if writers != Some(ended.len()) {
-            return Err(ErrorClass::Internal.error("a writer ended without saying so; nothing was committed"));
         }
         files.sort_by_key(|(bin, _)| *bin);
         Ok(files)
+    }
+
+    /// Each index that is to cover the new files, with its key.
+    async fn indexed_keys(&self) -> Vec<(Id, Key)> {
+        let Some(base) = self.target.base.as_ref().filter(|_| self.folder.is_empty()) else {
+            return Vec::new();
+        };
+        let indexes = self.context.catalog().indexes().recent(base).await;
+        let all = indexes.iter().flat_map(|it| &it.manifest.indexes);
+        all.filter_map(|index| Some((index.id, index.key(&self.layout)?))).collect()
     }
 
     /// The rows of an optimized plan, which fails where a write would.
@@ -252,6 +261,7 @@ impl<'a> Writer<'a> {
             target_bytes: self.sizes.target,
             grouping: Grouping::Partitions,
             bin_rows: BTreeMap::new(),
+            keys: Vec::new(),
         }
     }
 

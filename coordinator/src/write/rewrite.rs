@@ -11,7 +11,7 @@ use itertools::Itertools;
 use roaring::RoaringTreemap;
 use weir_delta::{
     Action, Add, Column, Layout, LocalTimes, Location, Snapshot, Transaction, keys, read_deletion_vector,
-    write_deletion_vectors,
+    write_deletion_vectors, zoneless_columns,
 };
 use weir_planner::SelectedFile;
 use weir_proto::NewFile;
@@ -27,6 +27,10 @@ use crate::context::Context;
 
 /// A writer puts this many rows of a file back in order at a time.
 const CELL_ROWS: u64 = 1 << 17;
+/// Updated rows of several files share a new one if they are at most this much, and this fraction of those files.
+/// That file spans all their ranges, so most scans will read it.
+const SCATTERED_BYTES: f64 = (16 << 20) as f64;
+const SCATTERED_FRACTION: f64 = 0.1;
 const CONCURRENT_READS: usize = 16;
 
 /// Positions of rows, by the position of their file in a snapshot.
@@ -94,15 +98,21 @@ impl Writer<'_> {
             materialized.push(rows);
         }
 
-        let tracked = self.target.tracked();
+        let (tracked, shared_bin) = (self.target.tracked(), self.bin_for_scattered(base, &changes.updated)?);
         let mut added = self
             .with_target(&tracked)
-            .replace_rows(base, &touched, changes.updated.len(), updates.clone())
+            .replace_rows(base, &touched, changes.updated.len(), updates.clone(), shared_bin)
             .await?;
         let inserted = if let Some(plan) = &inserts { self.insert(plan).await? } else { Vec::new() };
         let inserted_rows = super::rows_in(&inserted);
         self.target.advance_identity_marks(self.context, transaction, inserted_rows)?;
+        let are_few = inserted.iter().map(|add| add.size as f64).sum::<f64>() <= SCATTERED_BYTES;
+        let joins = shared_bin.is_some() && !inserted.is_empty() && are_few && tracked.layout == self.layout;
         added.extend(inserted);
+        if joins {
+            let (masked, new) = added.into_iter().partition(|add| add.deletion_vector.is_some());
+            added = [masked, self.merge_small_files(new, false).await?].concat();
+        }
         let written = super::rows_in(added.iter().filter(|add| add.deletion_vector.is_none()));
         if needs_feed {
             let mut files = self.feed(&changes, updates, inserts).await?;
@@ -152,14 +162,31 @@ impl Writer<'_> {
         Writer { target, layout: target.layout.clone(), ..self.clone() }
     }
 
-    /// The files that take the place of the touched ones. Each holds rows of one old file, in
-    /// their old order.
+    /// One of the files of the `updated` rows, if those are so few and scattered that they should share a new file.
+    fn bin_for_scattered(&self, base: &Snapshot, updated: &RowPositions) -> Result<Option<u64>> {
+        if !self.target.uses_vectors() || !self.target.clustering.is_empty() || updated.0.len() < 2 {
+            return Ok(None);
+        }
+        let (mut rows, mut bytes) = (0.0, 0.0);
+        for (&file, changed) in &updated.0 {
+            let is_zoned = zoneless_columns(&self.layout, &base.files.add_without_stats(file)?).is_empty();
+            let Some(stored) = base.files.stored_rows(file).filter(|_| is_zoned) else { return Ok(None) };
+            rows += stored as f64;
+            bytes += base.files.sizes()[file] as f64 * changed.len() as f64 / stored as f64;
+        }
+        let are_few = bytes <= SCATTERED_BYTES && updated.len() as f64 <= SCATTERED_FRACTION * rows;
+        Ok(updated.0.keys().next().filter(|_| are_few).map(|&file| file as u64))
+    }
+
+    /// The files that take the place of the touched ones. Each holds rows of one old file, in their old order,
+    /// unless the updated rows have a `shared_bin`.
     async fn replace_rows(
         &self,
         base: &Arc<Snapshot>,
         touched: &RowPositions,
         updated: u64,
         updates: Option<LogicalPlan>,
+        shared_bin: Option<u64>,
     ) -> Result<Vec<Add>> {
         let (mut masked, mut copied, mut expected) = (Vec::new(), RowPositions::default(), Some(updated));
         for (&file, rows) in &touched.0 {
@@ -178,11 +205,11 @@ impl Writer<'_> {
             (copied.len() > 0).then(|| self.rows_of(copied.selected_files(Rows::Except)?)).transpose()?;
         let ranked = |plan: LogicalPlan| {
             let [file, row] = [FILE, ROW].map(|name| cast(ident(name), DataType::UInt64));
-            let order = [
-                file.alias("__weir_bin"),
-                (row.clone() / lit(CELL_ROWS)).alias("__weir_cell"),
-                row.alias("__weir_rank"),
-            ];
+            let (bin, cell) = match shared_bin.filter(|_| copied.len() == 0) {
+                Some(bin) => (lit(bin), file),
+                None => (file, row.clone() / lit(CELL_ROWS)),
+            };
+            let order = [bin.alias("__weir_bin"), cell.alias("__weir_cell"), row.alias("__weir_rank")];
             LogicalPlanBuilder::from(plan).project(self.own_columns().chain(order))?.build()
         };
         // Rows that are only copied need no checking, and lie outside the part that a `REPLACE WHERE` covers.

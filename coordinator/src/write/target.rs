@@ -9,10 +9,12 @@ use weir_delta::{
     TargetSizes, Transaction, adaptive_target, format_size, keys,
 };
 use weir_error::ErrorClass;
+use weir_index::{Indexes, Occasion};
 use weir_planner::DeltaTable;
 use weir_spark_sql::TableName;
 
 use crate::context::Context;
+use crate::indexes;
 use crate::settings::{Setting, Settings};
 
 const MAX_CLUSTERING_COLUMNS: usize = 4;
@@ -27,12 +29,15 @@ pub(crate) struct Target {
     pub(crate) protocol: Protocol,
     pub(crate) layout: Arc<Layout>,
     pub(crate) clustering: Vec<ColumnPath>,
+    /// For its scans.
+    pub(crate) indexes: Option<Indexes>,
 }
 
 impl Target {
     pub(crate) async fn open(context: &Context, name: &TableName) -> Result<(Self, Arc<Snapshot>)> {
         let snapshot = context.resolver().snapshot(name).await?;
-        Ok((Self::of(&name.to_string(), &snapshot)?, snapshot))
+        let indexes = context.catalog().indexes().recent(&snapshot).await;
+        Ok((Self { indexes, ..Self::of(&name.to_string(), &snapshot)? }, snapshot))
     }
 
     pub(crate) fn of(name: &str, snapshot: &Arc<Snapshot>) -> Result<Self> {
@@ -48,6 +53,7 @@ impl Target {
             protocol: snapshot.protocol.clone(),
             layout: snapshot.layout.clone(),
             clustering: snapshot.clustering()?,
+            indexes: None,
         })
     }
 
@@ -114,6 +120,7 @@ impl Target {
             protocol,
             layout,
             clustering: Vec::new(),
+            indexes: None,
         };
         target.clustering = target.ordering_columns("CLUSTER BY", cluster_by)?;
         Ok(target)
@@ -164,7 +171,8 @@ impl Target {
     /// The table as the statement found it.
     pub(crate) fn scan(&self, zone: &str) -> Result<DeltaTable> {
         match &self.base {
-            Some(base) => DeltaTable::new(&self.name, &Arc::new(base.with_layout(&self.layout)), zone),
+            Some(base) => Ok(DeltaTable::new(&self.name, &Arc::new(base.with_layout(&self.layout)), zone)?
+                .with_indexes(self.indexes.clone())),
             None => internal_err!("a table that is being created has no rows"),
         }
     }
@@ -241,7 +249,7 @@ impl Target {
         Ok(transaction)
     }
 
-    /// Commits a change of rows, then compacts the partitions that it wrote to.
+    /// Commits a change of rows, then compacts the partitions that it wrote to, and the indexes.
     pub(crate) async fn commit(&self, context: &Context, mut transaction: Transaction) -> Result<()> {
         transaction.reads.extend(context.runner().read_set_of(&self.location));
         if let (Some(staged), Some(base)) = (context.staged(), &self.base) {
@@ -273,14 +281,19 @@ impl Target {
             .settings()
             .flag(Setting::AutoCompact)
             .unwrap_or(self.metadata.configuration.is_on(keys::AUTO_COMPACT));
-        let compact = async {
-            tokio::select! {
-                result = super::compaction::auto_compact(context, self, &written) => result,
-                reason = context.activity().stopped() => Err(reason.into()),
+        let upkeep = async {
+            if is_wanted && let Err(error) = super::compaction::auto_compact(context, self, &written).await {
+                tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
+            }
+            if let Some(base) = &self.base {
+                indexes::keep_up(context, &self.name, base, Occasion::Write).await;
             }
         };
-        if is_wanted && let Err(error) = compact.await {
-            tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
+        tokio::select! {
+            () = upkeep => {}
+            reason = context.activity().stopped() => {
+                tracing::warn!(table = self.name, %reason, "the write stands, but the upkeep after it was stopped");
+            }
         }
         Ok(())
     }
@@ -296,10 +309,12 @@ pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) 
         .extra_info
         .extend(extra_info.into_iter().filter(|it| !it.1.is_empty()).map(|(name, text)| (name, text.into())));
     transaction.metrics.insert("executionTimeMs", context.activity().elapsed().as_millis() as u64);
+    indexes::cover_new_files(context, &transaction).await;
+    let read_set = indexes::ReadSet::new(context, transaction.base.clone());
     // Unless the commit is known to have failed, its files must stay.
     let (activity, paths) = (context.activity(), paths_in(&transaction)?);
     let files = activity.leftovers.lock().take(paths.iter().map(String::as_str));
-    match transaction.commit().await? {
+    match transaction.commit(&read_set).await? {
         CommitResult::Committed(version) => Ok(version),
         CommitResult::Conflicted(conflict) => {
             activity.leftovers.lock().extend(files);

@@ -120,6 +120,8 @@ fn scan_section(scan: &ScanSummary, warehouse: &Location) -> Markup {
                 " decoded, " (HumanCount(scan.rows_kept)) " kept. Bytes read: " (HumanBytes(scan.bytes_read)) "."
             }
             @for filter in &scan.filters { li { "Join " (filter) ". The scan waited " (scan.waited.as_millis()) " ms." } }
+            @for index in &scan.indexes { li { "The " (index) "." } }
+            @if scan.files_skipped_index > 0 { li { "Indexes ruled out " (HumanCount(scan.files_skipped_index)) " of the skipped files." } }
         }
         @if let Some(reason) = &scan.reason { p.reason { (reason) } }
     } }

@@ -70,7 +70,7 @@ pub(crate) async fn show(
     Query(choice): Query<Choice>,
 ) -> Page {
     let name = TableName::Named { schema: Some(schema), name };
-    let TableReport { snapshot, advice, target_bytes } = visitor.session().inspect(&name).await?;
+    let TableReport { snapshot, advice, indexes, target_bytes } = visitor.session().inspect(&name).await?;
     let Snapshot { files, layout, metadata, .. } = &*snapshot;
     let (clustering, partitions) =
         (snapshot.clustering()?, layout.partitions.iter().copied().map(ColumnPath::from));
@@ -94,6 +94,14 @@ pub(crate) async fn show(
             h2 { "Advice" }
             @if advice.is_empty() { p { "None. The files are in good shape for the joins that ran lately." } }
             @for advice in &advice { (advice_section(advice)) }
+            @if !indexes.is_empty() {
+                h2 { "Indexes" }
+                table { @for index in &indexes { tr {
+                    td { (index.name) }
+                    td { "on " (index.column.as_deref().unwrap_or("a column that is gone")) }
+                    td.note { "covers " (index.files_covered) " of " (files.len()) " files, in " (HumanBytes(index.bytes)) }
+                } } }
+            }
             @if !files.is_empty() {
                 h2 { "File sizes" }
                 (charts::sizes(files.sizes(), target_bytes))

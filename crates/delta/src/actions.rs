@@ -336,7 +336,7 @@ pub(crate) fn now_millis() -> i64 {
     chrono::Utc::now().timestamp_millis()
 }
 
-pub(crate) fn millis_ago(age: Duration) -> i64 {
+pub fn millis_ago(age: Duration) -> i64 {
     now_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
 }
 

@@ -1,12 +1,13 @@
 //! The file index: a snapshot's files as Arrow columns.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::*;
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat, concat_batches, filter, filter_record_batch};
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{Int64Type, UInt64Type};
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::Accumulator;
 use datafusion_functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
@@ -25,10 +26,14 @@ const DELETED: usize = 3;
 const STATS: usize = 4;
 /// The rest of the `add` action, as JSON.
 const REST: usize = 5;
+const MODIFIED: usize = 6;
+
+static SERIALS: AtomicU64 = AtomicU64::new(0);
 
 /// A list of files. A column's statistics are parsed when a query first needs them, and then kept.
 #[derive(Debug)]
 pub struct FileIndex {
+    serial: u64,
     layout: Arc<Layout>,
     /// The zone of the timestamp partition values that name none.
     zone: String,
@@ -50,6 +55,7 @@ pub(crate) struct FileIndexBuilder {
     deleted: UInt64Builder,
     stats: StringViewBuilder,
     rests: StringViewBuilder,
+    modified: Int64Builder,
 }
 
 impl FileIndexBuilder {
@@ -59,6 +65,7 @@ impl FileIndexBuilder {
 
     pub(crate) fn push(&mut self, mut add: Add) -> Result<()> {
         self.sizes.append_value(add.size);
+        self.modified.append_value(add.modification_time);
         self.live_rows.append_option(add.rows().map(|rows| rows.saturating_sub(add.deleted_rows())));
         self.deleted.append_value(add.deleted_rows());
         self.paths.append_value(std::mem::take(&mut add.path));
@@ -68,13 +75,14 @@ impl FileIndexBuilder {
     }
 
     pub(crate) fn finish(mut self, layout: Arc<Layout>, zone: &str) -> Result<FileIndex> {
-        let builders: [&mut dyn ArrayBuilder; 6] = [
+        let builders: [&mut dyn ArrayBuilder; 7] = [
             &mut self.paths,
             &mut self.sizes,
             &mut self.live_rows,
             &mut self.deleted,
             &mut self.stats,
             &mut self.rests,
+            &mut self.modified,
         ];
         let columns = builders.into_iter().enumerate().map(|(at, it)| (at.to_string(), it.finish(), true));
         Ok(FileIndex::of(layout, zone, RecordBatch::try_from_iter_with_nullable(columns)?, HashMap::new()))
@@ -103,6 +111,7 @@ impl FileIndex {
     fn of(layout: Arc<Layout>, zone: &str, files: RecordBatch, bounds: HashMap<ColumnPath, Bounds>) -> Self {
         let [sizes, live_rows] = [SIZE, LIVE_ROWS].map(|at| files.column(at).as_primitive().clone());
         Self {
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             layout,
             zone: zone.into(),
             files,
@@ -113,6 +122,15 @@ impl FileIndex {
             extremes: Mutex::default(),
             zoned: Mutex::default(),
         }
+    }
+
+    /// Tells this list from every other of the process, for caches of what follows from it.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     pub fn zone(&self) -> &str {
@@ -197,6 +215,15 @@ impl FileIndex {
     /// The file's rows that are not deleted, if the log says.
     pub fn live_rows(&self, file: usize) -> Option<u64> {
         self.live_rows.is_valid(file).then(|| self.live_rows.value(file))
+    }
+
+    /// With those that are deleted.
+    pub fn stored_rows(&self, file: usize) -> Option<u64> {
+        self.live_rows(file).map(|rows| rows.saturating_add(self.deleted_rows(file)))
+    }
+
+    pub fn modification_time(&self, file: usize) -> i64 {
+        self.files.column(MODIFIED).as_primitive::<Int64Type>().value(file)
     }
 
     pub fn deleted_rows(&self, file: usize) -> u64 {

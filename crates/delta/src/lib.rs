@@ -36,7 +36,7 @@ mod zone;
 
 pub use actions::{
     Action, Add, ChangeFile, DeletionVector, DomainMetadata, Metadata, Protocol, Remove, SetTransaction,
-    Strings,
+    Strings, millis_ago,
 };
 pub use change_feed::{ChangeFeed, ChangedRows, FEED_COLUMNS, changes};
 pub use data_file::{Footer, LegacyCalendar, calendar_keys, read_footer, with_preferred_types};
@@ -50,13 +50,16 @@ pub use partition::{
     zoneless_columns,
 };
 pub use properties::{Properties, keys};
-pub use pruning::{Bounds, LOCAL_DATE, MonotonicExpr, PruningPredicate, ZoneMaps, is_monotonic_cast, ranks};
+pub use pruning::{
+    Bounds, Equality, KeyValue, LOCAL_DATE, MonotonicExpr, PruningPredicate, ZoneMaps, is_monotonic_cast,
+    ranks,
+};
 pub use schema::{ColumnPath, Layout};
 pub use size::{TargetSizes, adaptive_target};
 pub use snapshot::Snapshot;
 pub use statistics::file_statistics;
 pub use storage::{Location, Store};
-pub use transaction::{CommitResult, Conflict, Transaction};
+pub use transaction::{CommitResult, Conflict, FileFilter, Transaction};
 pub use types::{
     Column, ColumnMapping, GENERATION, Identity, LINEAGE, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,
     merge_columns,

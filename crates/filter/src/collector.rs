@@ -4,7 +4,7 @@ use arrow::array::Array;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
-use crate::domain::{self, Column, Key};
+use crate::domain::{Key, KeyColumn};
 use crate::keys::{AnySet, Keys, invalid};
 use crate::set::KeySet;
 
@@ -39,9 +39,9 @@ impl Keys {
 
 impl KeyCollector {
     pub fn new(kind: &DataType, budget: usize) -> Result<Self, ArrowError> {
-        let set = match domain::column(&arrow::array::new_empty_array(kind)) {
-            Some(Column::Integers(_)) => AnySet::Integers(KeySet::Exact(Vec::new())),
-            Some(Column::Strings(_)) => AnySet::Strings(KeySet::Exact(Vec::new())),
+        let set = match KeyColumn::of(&arrow::array::new_empty_array(kind)) {
+            Some(KeyColumn::Integers(_)) => AnySet::Integers(KeySet::Exact(Vec::new())),
+            Some(KeyColumn::Strings(_)) => AnySet::Strings(KeySet::Exact(Vec::new())),
             None => return Err(invalid(format!("a filter cannot hold keys of type {kind}"))),
         };
         let keys = Keys { set, has_null: false };
@@ -49,11 +49,11 @@ impl KeyCollector {
     }
 
     pub fn insert(&mut self, column: &dyn Array) -> Result<(), ArrowError> {
-        match (domain::column(column), &self.keys.set) {
-            (Some(Column::Integers(values)), AnySet::Integers(_)) => {
+        match (KeyColumn::of(column), &self.keys.set) {
+            (Some(KeyColumn::Integers(values)), AnySet::Integers(_)) => {
                 self.integers.add(column, |row| &values[row])
             }
-            (Some(Column::Strings(values)), AnySet::Strings(_)) => {
+            (Some(KeyColumn::Strings(values)), AnySet::Strings(_)) => {
                 self.strings.add(column, |row| values[row])
             }
             _ => return Err(invalid(format!("keys of type {} do not fit this filter", column.data_type()))),

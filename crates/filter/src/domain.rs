@@ -12,9 +12,16 @@ use arrow::datatypes::*;
 pub(crate) const NAN: i64 = i64::MAX;
 
 /// The values of a column, with arbitrary ones in place of nulls.
-pub(crate) enum Column<'a> {
+pub enum KeyColumn<'a> {
     Integers(Cow<'a, [i64]>),
     Strings(Vec<&'a [u8]>),
+}
+
+impl<'a> KeyColumn<'a> {
+    /// Stored indexes hold these integers, so a change here is one of their format.
+    pub fn of(array: &'a dyn Array) -> Option<Self> {
+        column(array)
+    }
 }
 
 /// Whether a filter can hold keys of this type.
@@ -22,10 +29,10 @@ pub fn is_key_type(kind: &DataType) -> bool {
     column(&arrow::array::new_empty_array(kind)).is_some()
 }
 
-pub(crate) fn column(array: &dyn Array) -> Option<Column<'_>> {
+fn column(array: &dyn Array) -> Option<KeyColumn<'_>> {
     use DataType::*;
     Some(match array.data_type() {
-        Boolean => Column::Integers(array.as_boolean().values().iter().map(i64::from).collect()),
+        Boolean => KeyColumn::Integers(array.as_boolean().values().iter().map(i64::from).collect()),
         Int8 => mapped::<Int8Type>(array, i64::from),
         Int16 => mapped::<Int16Type>(array, i64::from),
         Int32 => mapped::<Int32Type>(array, i64::from),
@@ -52,16 +59,18 @@ pub(crate) fn column(array: &dyn Array) -> Option<Column<'_>> {
     })
 }
 
-fn borrowed<T: ArrowPrimitiveType<Native = i64>>(array: &dyn Array) -> Column<'_> {
-    Column::Integers(Cow::Borrowed(array.as_primitive::<T>().values()))
+fn borrowed<T: ArrowPrimitiveType<Native = i64>>(array: &dyn Array) -> KeyColumn<'_> {
+    KeyColumn::Integers(Cow::Borrowed(array.as_primitive::<T>().values()))
 }
 
-fn mapped<T: ArrowPrimitiveType>(array: &dyn Array, map: impl Fn(T::Native) -> i64) -> Column<'_> {
-    Column::Integers(array.as_primitive::<T>().values().iter().map(|&value| map(value)).collect())
+fn mapped<T: ArrowPrimitiveType>(array: &dyn Array, map: impl Fn(T::Native) -> i64) -> KeyColumn<'_> {
+    KeyColumn::Integers(array.as_primitive::<T>().values().iter().map(|&value| map(value)).collect())
 }
 
-fn strings<'a, T: AsRef<[u8]> + ?Sized + 'a>(values: impl IntoIterator<Item = Option<&'a T>>) -> Column<'a> {
-    Column::Strings(values.into_iter().map(|value| value.map_or(&[][..], T::as_ref)).collect())
+fn strings<'a, T: AsRef<[u8]> + ?Sized + 'a>(
+    values: impl IntoIterator<Item = Option<&'a T>>,
+) -> KeyColumn<'a> {
+    KeyColumn::Strings(values.into_iter().map(|value| value.map_or(&[][..], T::as_ref)).collect())
 }
 
 fn saturate(value: i128) -> i64 {

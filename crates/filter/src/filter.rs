@@ -7,7 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 
 use crate::bloom::Bloom;
-use crate::domain::{self, Column, Key};
+use crate::domain::{self, Key, KeyColumn};
 use crate::keys::{AnySet, Keys};
 use crate::set::{BLOOM_BYTES_PER_KEY, KeySet, bloom_of};
 
@@ -58,6 +58,10 @@ impl Filter {
         &self.keys
     }
 
+    pub fn is_equality(&self) -> bool {
+        matches!(self.comparison, Comparison::Equal | Comparison::NotDistinct)
+    }
+
     pub fn passes_null(&self) -> bool {
         self.comparison == Comparison::NotDistinct && self.keys.has_null
     }
@@ -72,9 +76,9 @@ impl Filter {
 
     /// The rows of `column` that pass.
     pub fn test_rows(&self, column: &dyn Array) -> BooleanBuffer {
-        let is_equality = matches!(self.comparison, Comparison::Equal | Comparison::NotDistinct);
-        let passed = match (&self.keys.set, domain::column(column)) {
-            (AnySet::Integers(set), Some(Column::Integers(values))) if is_equality => {
+        let is_equality = self.is_equality();
+        let passed = match (&self.keys.set, KeyColumn::of(column)) {
+            (AnySet::Integers(set), Some(KeyColumn::Integers(values))) if is_equality => {
                 match self.rows.get_or_init(|| bitmap(set).unwrap_or_else(|| bloom(set))) {
                     RowIndex::Bitmap { first, words } => BooleanBuffer::collect_bool(values.len(), |row| {
                         let at = values[row].wrapping_sub(*first) as u64;
@@ -83,18 +87,18 @@ impl Filter {
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| &values[row]),
                 }
             }
-            (AnySet::Strings(set), Some(Column::Strings(values))) if is_equality => {
+            (AnySet::Strings(set), Some(KeyColumn::Strings(values))) if is_equality => {
                 match self.rows.get_or_init(|| bloom(set)) {
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| values[row]),
                     RowIndex::Bitmap { .. } => BooleanBuffer::new_set(column.len()),
                 }
             }
-            (AnySet::Integers(set), Some(Column::Integers(values))) => {
+            (AnySet::Integers(set), Some(KeyColumn::Integers(values))) => {
                 BooleanBuffer::collect_bool(values.len(), |row| {
                     self.integers_may_match(set, Some(&values[row]), Some(&values[row]))
                 })
             }
-            (AnySet::Strings(set), Some(Column::Strings(values))) => {
+            (AnySet::Strings(set), Some(KeyColumn::Strings(values))) => {
                 BooleanBuffer::collect_bool(values.len(), |row| {
                     may_match(set, self.comparison, Some(values[row]), Some(values[row]))
                 })
@@ -114,8 +118,8 @@ impl Filter {
     /// bounds. A maximum that ends with U+10FFFF covers every string that starts like it.
     pub fn test_ranges(&self, mins: &dyn Array, maxes: &dyn Array) -> BooleanBuffer {
         let count = mins.len();
-        match (&self.keys.set, domain::column(mins), domain::column(maxes)) {
-            (AnySet::Integers(set), Some(Column::Integers(lows)), Some(Column::Integers(highs))) => {
+        match (&self.keys.set, KeyColumn::of(mins), KeyColumn::of(maxes)) {
+            (AnySet::Integers(set), Some(KeyColumn::Integers(lows)), Some(KeyColumn::Integers(highs))) => {
                 let is_float = mins.data_type().is_floating();
                 if is_float && self.integers_may_match(set, Some(&domain::NAN), Some(&domain::NAN)) {
                     return BooleanBuffer::new_set(count);
@@ -129,7 +133,7 @@ impl Filter {
                     )
                 })
             }
-            (AnySet::Strings(set), Some(Column::Strings(lows)), Some(Column::Strings(highs))) => {
+            (AnySet::Strings(set), Some(KeyColumn::Strings(lows)), Some(KeyColumn::Strings(highs))) => {
                 BooleanBuffer::collect_bool(count, |at| {
                     let opened = highs[at].strip_suffix(OPEN_END).map(|prefix| [prefix, &[0xff]].concat());
                     let max = maxes.is_valid(at).then(|| opened.as_deref().unwrap_or(highs[at]));

@@ -21,7 +21,23 @@ pub(crate) enum AnySet {
     Strings(KeySet<Vec<u8>>),
 }
 
+/// Ascending and distinct.
+#[derive(Clone, Copy)]
+pub enum ExactKeys<'a> {
+    Integers(&'a [i64]),
+    Strings(&'a [Vec<u8>]),
+}
+
 impl Keys {
+    /// Unless the set is approximate.
+    pub fn exact(&self) -> Option<ExactKeys<'_>> {
+        match &self.set {
+            AnySet::Integers(KeySet::Exact(keys)) => Some(ExactKeys::Integers(keys)),
+            AnySet::Strings(KeySet::Exact(keys)) => Some(ExactKeys::Strings(keys)),
+            _ => None,
+        }
+    }
+
     pub fn merge(&mut self, other: Self) -> Result<(), ArrowError> {
         match (&mut self.set, other.set) {
             (AnySet::Integers(mine), AnySet::Integers(theirs)) => mine.merge(theirs),

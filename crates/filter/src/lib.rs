@@ -14,9 +14,9 @@ mod set;
 #[doc(hidden)]
 pub use bloom::Bloom;
 pub use collector::KeyCollector;
-pub use domain::is_key_type;
+pub use domain::{KeyColumn, is_key_type};
 pub use filter::{Comparison, Filter};
-pub use keys::Keys;
+pub use keys::{ExactKeys, Keys};
 
 #[cfg(test)]
 mod tests;

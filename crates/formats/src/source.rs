@@ -85,7 +85,8 @@ impl Found {
     /// Likewise for a field that the files have, on its way into a column of the type `own`.
     pub fn fit_field(&mut self, path: &[String], own: &Type, growth: Growth) -> Result<Option<Type>> {
         let Some(field) = self.shape.field(path) else { return Ok(None) };
-        let kind = field.kind_for(&[&[self.name.clone()], path].concat().join("."), own, growth)?;
+        let kind =
+            field.kind_for(&[std::slice::from_ref(&self.name), path].concat().join("."), own, growth)?;
         self.declare(path, &kind);
         Ok(Some(kind))
     }

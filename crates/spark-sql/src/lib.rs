@@ -56,8 +56,8 @@ pub use sealing::SealLambdas;
 pub use spellings::{DoubleQuotes, Spellings};
 pub use statement::{
     Alteration, Change, Clause, ColumnChange, CopyInto, CreateFunction, CreateTable, CreateView, Description,
-    Effect, Export, FunctionBody, IfExists, Insert, Optimize, Position, Replace, Show, Statement,
-    VariableChange,
+    Effect, Export, FunctionBody, IfExists, IndexChange, Insert, Optimize, Position, Replace, Show,
+    Statement, VariableChange,
 };
 pub use substitution::substitute;
 pub use syntax::table;

@@ -62,6 +62,10 @@ pub enum Statement {
         table: TableName,
         alteration: Alteration,
     },
+    Index {
+        table: TableName,
+        change: IndexChange,
+    },
     Optimize(Box<Optimize>),
     CopyInto(Box<CopyInto>),
     Export(Box<Export>),
@@ -146,6 +150,7 @@ pub enum VariableChange {
 #[derive(Clone, Debug)]
 pub enum Show {
     Advice(Option<TableName>),
+    Indexes(TableName),
     Schemas {
         pattern: Option<String>,
     },
@@ -316,6 +321,24 @@ pub enum Alteration {
     Comment(Option<String>),
     AddConstraint { name: String, sql: String },
     DropConstraint { name: String, if_exists: bool },
+}
+
+/// A column is the path of names to it, or to a struct's field.
+#[derive(Clone, Debug)]
+pub enum IndexChange {
+    Create {
+        name: String,
+        column: Vec<String>,
+        if_not_exists: bool,
+    },
+    Drop {
+        name: String,
+        if_exists: bool,
+    },
+    /// Databricks' `CREATE BLOOMFILTER INDEX`, which names no index.
+    CreateOn(Vec<Vec<String>>),
+    /// Without a column, all of them.
+    DropOn(Vec<Vec<String>>),
 }
 
 #[derive(Clone, Debug)]

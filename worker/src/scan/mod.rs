@@ -4,6 +4,7 @@
 //! coordinator answers with the files that are left after the scan's runtime filters.
 
 mod adapt;
+mod bloom;
 mod decoding;
 mod file;
 mod lineage;

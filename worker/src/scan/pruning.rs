@@ -10,9 +10,12 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
 use parquet::basic::Type as Physical;
 use roaring::RoaringTreemap;
+use weir_delta::Equality;
 use weir_delta::{Bounds, Column, ColumnPath, Layout, LegacyCalendar, PruningPredicate, ZoneMaps};
 
 use super::adapt::{adapt_values, is_stored_as, locate};
+use super::bloom::BloomFilters;
+use super::file::DataFile;
 
 /// Positions of rows in a file, as ascending disjoint runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +91,7 @@ pub(super) struct RowGroups<'a> {
     calendar: Option<&'a LegacyCalendar>,
     /// Whether the file's types may be any that cast to the table's.
     is_plain: bool,
+    bloom_filters: BloomFilters,
 }
 
 /// The pages of one column in one row group.
@@ -101,7 +105,38 @@ impl<'a> RowGroups<'a> {
         is_plain: bool,
     ) -> Self {
         let counts = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as u64);
-        Self { spans: spans(0, counts), footer, layout, calendar, is_plain }
+        Self {
+            spans: spans(0, counts),
+            footer,
+            layout,
+            calendar,
+            is_plain,
+            bloom_filters: BloomFilters::default(),
+        }
+    }
+
+    /// Fetches those that can decide a test of `pruning`, in the groups that its bounds leave.
+    pub(super) async fn load_bloom_filters(&mut self, file: &DataFile, pruning: &PruningPredicate) {
+        let groups = self.footer.metadata().row_groups();
+        if groups.iter().flat_map(|group| group.columns()).all(|chunk| chunk.bloom_filter_offset().is_none())
+        {
+            return;
+        }
+        let equalities = pruning.equalities();
+        let leaves =
+            equalities.iter().filter_map(|equality| self.bloom_leaf(equality)).unique().collect_vec();
+        if !leaves.is_empty() {
+            let wanted = pruning.prune(self).set_indices().cartesian_product(leaves).collect();
+            self.bloom_filters = BloomFilters::load(file, self.footer, wanted).await;
+        }
+    }
+
+    /// The leaf column whose Bloom filters can answer `equality`.
+    fn bloom_leaf(&self, equality: &Equality) -> Option<usize> {
+        let (leaf, field, column) = self.leaf(equality.path)?;
+        let is_read_as_stored = !matches!(column.kind.length(), Some(weir_delta::Length::Char(_)))
+            && (self.calendar.is_none() || !field.data_type().is_temporal());
+        (is_read_as_stored && BloomFilters::can_answer(equality, field.data_type())).then_some(leaf)
     }
 
     /// The rows of the groups and pages that pass `pruning`, and the number of groups that do not.
@@ -214,6 +249,13 @@ impl ZoneMaps for RowGroups<'_> {
         let counts = self.spans.iter().map(|span| span.end - span.start).collect_vec();
         let (mins, maxes) = (reader.row_group_mins(groups).ok()?, reader.row_group_maxes(groups).ok()?);
         self.bounds_of(mins, maxes, reader.row_group_null_counts(groups).ok()?, &counts, column)
+    }
+
+    fn may_hold(&self, equality: &Equality) -> Option<BooleanBuffer> {
+        let leaf = (!self.bloom_filters.is_empty()).then(|| self.bloom_leaf(equality))??;
+        let column = self.footer.parquet_schema().column(leaf);
+        let may_hold = |group| self.bloom_filters.may_hold(group, leaf, &column, equality);
+        Some(BooleanBuffer::collect_bool(self.count(), may_hold))
     }
 }
 

@@ -113,7 +113,10 @@ impl<'a> SplitReader<'a> {
             DataFile::open(&task.location, add, split.rows.as_ref(), task.link.clone(), scan.id).await;
         let (file, footer) = opened.map_err(&unreadable)?;
         let calendar = LegacyCalendar::of(footer.metadata());
-        let groups = RowGroups::new(&footer, &scan.layout, calendar.as_ref(), self.is_plain_parquet());
+        let mut groups = RowGroups::new(&footer, &scan.layout, calendar.as_ref(), self.is_plain_parquet());
+        if split.runs.is_empty() {
+            groups.load_bloom_filters(&file, &pruning).await;
+        }
         let (passed, skipped) = groups.prune(&pruning);
         let rows = passed.and(&slice_of(&groups.spans, split.slice, split.slices)).and(&wanted);
         task.link.count(scan.id, |counts| {
@@ -130,7 +133,9 @@ impl<'a> SplitReader<'a> {
         let mut projection = self.projection(&all, stored, calendar.as_ref())?;
         let (weight, mut filter) = (Weight::of(&footer, &groups, &mask(&projection)), None);
         self.held_bytes = weight.held_bytes(task);
+        // A filter would take a second pass over the few rows that an index has left.
         let decodes_late = weight.is_fetched_whole(task)
+            && split.runs.is_empty()
             && !first.roots.is_empty()
             && first.roots.len() < projection.roots.len()
             && !projection.needs_positions()
@@ -210,10 +215,14 @@ impl<'a> SplitReader<'a> {
     async fn wanted_rows(&self) -> Result<RowRanges> {
         let deleted = read_deletion_vector(&self.task.location, self.add).await?;
         let decode = |bytes: &[u8]| RoaringTreemap::deserialize_from(bytes).map_err(garbled);
-        Ok(match &self.split.rows {
+        let rows = match &self.split.rows {
             None => RowRanges::except(&deleted),
             Some(split::Rows::Except(rows)) => RowRanges::except(&(deleted | decode(rows)?)),
             Some(split::Rows::Only(rows)) => RowRanges::only(&(decode(rows)? - deleted)),
+        };
+        Ok(match self.split.runs.as_chunks().0 {
+            [] => rows,
+            runs => rows.and(&RowRanges::new(runs.iter().map(|&[start, end]| start..end))),
         })
     }
 

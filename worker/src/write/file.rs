@@ -95,16 +95,18 @@ impl<'a> OpenFile<'a> {
         })
     }
 
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Returns the rows as the file stores them.
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns = self.write.layout.data_columns().zip(self.schema.fields());
         let columns =
             columns.map(|(at, field)| relabel(batch.column(at).to_data(), field.data_type()).map(make_array));
         self.rows += batch.num_rows() as u64;
-        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let stored = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?;
         match &mut self.body {
-            Body::Parquet(encoder) => encoder.write(&columns),
-            Body::Text(writer) => writer.write(RecordBatch::try_new(self.schema.clone(), columns)?),
+            Body::Parquet(encoder) => encoder.write(stored.columns())?,
+            Body::Text(writer) => writer.write(stored.clone())?,
         }
+        Ok(stored)
     }
 
     pub(super) async fn end_row_group(&mut self) -> Result<()> {

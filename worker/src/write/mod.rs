@@ -5,6 +5,8 @@ mod curve;
 mod encoder;
 mod file;
 mod group;
+mod index;
+mod keys;
 mod partition;
 mod roll;
 mod upload;
@@ -21,11 +23,13 @@ use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use weir_delta::{Add, Layout, Location, Properties};
 use weir_formats::TextOutput;
+use weir_index::{Key, Run};
 
 pub use self::bin::Bin;
 pub use self::curve::Curve;
 use self::file::OpenFile;
 use self::group::RowGrouper;
+pub use self::index::{IndexJob, WriteIndex};
 use self::roll::RollingWriter;
 use crate::CoordinatorLink;
 use crate::step_input::StepInput;
@@ -46,6 +50,8 @@ pub struct Write {
     pub grouping: Grouping,
     /// The rows that each bin will have, where that is known.
     pub bin_rows: BTreeMap<u64, u64>,
+    /// The columns that have an index, which is to cover the new files.
+    pub keys: Vec<Key>,
 }
 
 /// Which rows share files.
@@ -67,6 +73,11 @@ pub enum WriteOutput {
         add: Box<Add>,
         bin: u64,
     },
+    /// For the index on the key of this number.
+    Keys {
+        key: usize,
+        run: Run,
+    },
     /// The last row of each of `writers` writers. Without it, that writer's files are not all there.
     End {
         writer: u32,
@@ -77,6 +88,26 @@ pub enum WriteOutput {
 impl WriteOutput {
     pub(crate) fn schema() -> SchemaRef {
         Arc::new(Schema::new(vec![Field::new("written", DataType::Utf8, false)]))
+    }
+
+    /// What one writer's `work` returns, and then its end.
+    fn of<F: Future<Output = Result<Vec<Self>>> + Send + 'static>(
+        run: StepInput,
+        work: impl FnOnce(StepInput, Arc<CoordinatorLink>) -> F,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let (link, task_id) = CoordinatorLink::of(&run.context, 0)?;
+        let end = Self::End {
+            writer: task_id.index * run.partitions + run.partition,
+            writers: task_id.count * run.partitions,
+        };
+        let work = work(run, link.clone());
+        let report = async move {
+            let mut rows = work.await.inspect_err(|error| link.record_failure(error))?;
+            rows.push(end);
+            let rows = rows.iter().map(|row| serde_json::to_string(row).map(Some).map_err(garbled));
+            Ok(RecordBatch::try_new(Self::schema(), vec![Arc::new(rows.collect::<Result<StringArray>>()?)])?)
+        };
+        Ok(stream::once(report).boxed())
     }
 
     pub fn parse(batch: &RecordBatch) -> Result<Vec<Self>> {
@@ -96,29 +127,14 @@ impl Write {
     }
 
     pub(crate) fn run(&self, run: StepInput) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let (link, task_id) = CoordinatorLink::of(&run.context, 0)?;
-        let end = WriteOutput::End {
-            writer: task_id.index * run.partitions + run.partition,
-            writers: task_id.count * run.partitions,
-        };
         let write = self.clone();
-        let report = async move {
-            let mut rows =
-                write.write_all(run, &link).await.inspect_err(|error| link.record_failure(error))?;
-            rows.push(end);
-            let rows = rows.iter().map(|row| serde_json::to_string(row).map(Some).map_err(garbled));
-            Ok(RecordBatch::try_new(
-                WriteOutput::schema(),
-                vec![Arc::new(rows.collect::<Result<StringArray>>()?)],
-            )?)
-        };
-        Ok(stream::once(report).boxed())
+        WriteOutput::of(run, |run, link| async move { write.write_all(run, &link).await })
     }
 
     async fn write_all(
         &self,
         StepInput { mut input, context, partitions, .. }: StepInput,
-        link: &CoordinatorLink,
+        link: &Arc<CoordinatorLink>,
     ) -> Result<Vec<WriteOutput>> {
         let mut writer = RollingWriter::new(self, link, &context, partitions)?;
         let bin_column = self.layout.columns.len();

@@ -7,9 +7,11 @@ use arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use std::sync::Arc;
 use weir_delta::Location;
 
 use super::file::OpenFile;
+use super::keys::KeyWriters;
 use super::{Write, WriteOutput, memory_per_writer};
 use crate::CoordinatorLink;
 use crate::spill::used_bytes;
@@ -25,6 +27,7 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 pub(super) struct RollingWriter<'a> {
     write: &'a Write,
     link: &'a CoordinatorLink,
+    keys: KeyWriters<'a>,
     location: Location,
     /// What the open row group takes, and may take.
     memory: MemoryReservation,
@@ -41,13 +44,14 @@ pub(super) struct RollingWriter<'a> {
 impl<'a> RollingWriter<'a> {
     pub(super) fn new(
         write: &'a Write,
-        link: &'a CoordinatorLink,
+        link: &'a Arc<CoordinatorLink>,
         context: &TaskContext,
         writers: u32,
     ) -> Result<Self> {
         Ok(Self {
             write,
             link,
+            keys: KeyWriters::new(write, link, context, writers)?,
             memory: MemoryConsumer::new("WriteExec").register(context.memory_pool()),
             location: Location::parse(&write.location)?,
             memory_bytes: memory_per_writer(context, writers).clamp(2 << 20, ROW_GROUP_BYTES),
@@ -84,7 +88,7 @@ impl<'a> RollingWriter<'a> {
             {
                 rows /= 2;
             }
-            file.write(&batch.slice(0, rows))?;
+            self.keys.push(&file.write(&batch.slice(0, rows))?).await;
             batch = batch.slice(rows, batch.num_rows() - rows);
             self.rows_left = self.rows_left.map(|left| left.saturating_sub(rows as u64));
 
@@ -111,6 +115,7 @@ impl<'a> RollingWriter<'a> {
 
     pub(super) async fn finish(mut self) -> Result<Vec<WriteOutput>> {
         self.close().await?;
+        self.written.extend(self.keys.finish().await);
         Ok(self.written)
     }
 
@@ -128,7 +133,9 @@ impl<'a> RollingWriter<'a> {
 
     async fn close(&mut self) -> Result<()> {
         if let Some(file) = self.file.take() {
-            self.written.push(WriteOutput::File { add: Box::new(file.close().await?), bin: self.bin });
+            let add = file.close().await?;
+            self.keys.end_file(&add);
+            self.written.push(WriteOutput::File { add: Box::new(add), bin: self.bin });
         }
         Ok(())
     }

@@ -31,7 +31,9 @@ fn listing(sizes: &[u64]) -> FileListing {
         snapshot: Arc::new(
             Snapshot::unlogged(&Location::parse("/lake/t").unwrap(), &layout, "UTC", &adds).unwrap(),
         ),
-        pruning: Some(PruningPredicate::ALWAYS),
+        pruning: PruningPredicate::ALWAYS,
+        is_selected: false,
+        indexes: None,
         files: Candidates::from_mask(BooleanBuffer::new_set(sizes.len())),
         probes: vec![(Probe { filter: 0, comparison: Comparison::Equal }, col("id", &schema).unwrap())],
         schema,

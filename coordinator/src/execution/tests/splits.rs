@@ -13,7 +13,7 @@ use crate::execution::splits::assign_splits;
 fn assign(listing: &FileListing, bin_of: impl Fn(usize) -> u64, tasks: usize) -> Vec<Vec<Split>> {
     let files =
         (0..listing.snapshot.files.len()).map(|file| SelectedFile { file, bin: bin_of(file), rows: None });
-    assign_splits(listing, &files.collect_vec(), tasks, false, &|_| Ok(())).unwrap()
+    assign_splits(listing, &files.collect_vec(), None, tasks, false, &|_| Ok(())).unwrap()
 }
 
 fn sizes() -> impl Strategy<Value = Vec<u64>> {

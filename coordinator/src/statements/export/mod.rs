@@ -66,6 +66,7 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
     };
     let destination = Destination::open(context.catalog(), place, replaces).await?;
     let staged = Target {
+        indexes: None,
         name: path.clone(),
         location: destination.staging().clone(),
         base: None,

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use datafusion_common::{Result, plan_datafusion_err, plan_err};
 use weir_delta::{Location, Snapshot, SnapshotCache, is_delta_table};
+use weir_index::IndexCache;
 
 use self::listing::Folders;
 pub use self::records::Shelf;
@@ -23,6 +24,7 @@ pub struct Catalog {
     warehouse: Location,
     access: Arc<Access>,
     snapshots: SnapshotCache,
+    indexes: IndexCache,
     /// Where a schema and a name, as they were spelled, last led. Only a hint: the log there decides.
     folders: moka::sync::Cache<(String, String), Location>,
 }
@@ -38,13 +40,18 @@ impl Catalog {
         Ok(Self {
             warehouse,
             access,
-            snapshots: SnapshotCache::new(cache_bytes),
+            snapshots: SnapshotCache::new(cache_bytes / 2),
+            indexes: IndexCache::new(cache_bytes / 2),
             folders: moka::sync::Cache::new(CACHED_NAMES),
         })
     }
 
     pub fn access(&self) -> &Arc<Access> {
         &self.access
+    }
+
+    pub fn indexes(&self) -> &IndexCache {
+        &self.indexes
     }
 
     /// The newest snapshot of the table at `location`, if there is one.

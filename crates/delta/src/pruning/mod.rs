@@ -3,6 +3,7 @@
 //! Static predicates and runtime filters both become a [`PruningPredicate`], and both compare through
 //! [`Filter`], so there is one set of rules to keep correct.
 
+mod equality;
 mod monotonic;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use datafusion_physical_expr::expressions::*;
 use datafusion_physical_expr::utils::collect_columns;
 use weir_filter::{Comparison, Filter, Keys};
 
+pub use self::equality::{Equality, KeyValue};
 use self::monotonic::literal;
 pub use self::monotonic::{LOCAL_DATE, MonotonicExpr, is_monotonic_cast};
 pub use self::zone_maps::{Bounds, ZoneMaps, ranks};
@@ -77,7 +79,10 @@ impl PruningPredicate {
             Self::HasNull(path) => zones.bounds(path).map(|bounds| bounds.has_null()),
             Self::HasValue(path) => zones.bounds(path).map(|bounds| bounds.has_value),
             Self::Passes(monotonic, filter) => monotonic.bounds(zones).map(|bounds| {
-                let values = &filter.test_ranges(&bounds.min, &bounds.max) & &bounds.has_value;
+                let mut values = &filter.test_ranges(&bounds.min, &bounds.max) & &bounds.has_value;
+                if let Some(holding) = self.as_equality().and_then(|equality| zones.may_hold(&equality)) {
+                    values = &values & &holding;
+                }
                 if filter.passes_null() { &values | &bounds.has_null() } else { values }
             }),
             Self::Evaluates { predicate, schema, outcome } => {
@@ -85,6 +90,18 @@ impl PruningPredicate {
             }
         };
         verdict.unwrap_or_else(|| BooleanBuffer::new_set(count))
+    }
+
+    pub fn as_equality(&self) -> Option<Equality<'_>> {
+        if let Self::Passes(key, filter) = self { Equality::of(key, filter) } else { None }
+    }
+
+    /// Those within it, from left to right.
+    pub fn equalities(&self) -> Vec<Equality<'_>> {
+        match self {
+            Self::All(children) | Self::Any(children) => children.iter().flat_map(Self::equalities).collect(),
+            leaf => leaf.as_equality().into_iter().collect(),
+        }
     }
 
     /// The columns whose bounds the predicate reads.

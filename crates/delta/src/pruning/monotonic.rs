@@ -21,11 +21,13 @@ pub const LOCAL_DATE: &str = "weir_local_date";
 #[derive(Clone, Debug)]
 pub struct MonotonicExpr {
     pub path: ColumnPath,
-    kind: DataType,
+    pub(super) kind: DataType,
     /// The functions, applied to column 0.
     function: PhysicalExprRef,
     /// Whether they take instants to local time, which a change of the clocks sets back by up to a day.
     is_local: bool,
+    /// What they multiply an unscaled value by, if they do no more than that.
+    pub(super) factor: Option<i64>,
 }
 
 impl MonotonicExpr {
@@ -36,6 +38,7 @@ impl MonotonicExpr {
                 kind: expr.data_type(schema).ok()?,
                 function: Arc::new(Column::new("bound", 0)),
                 is_local: false,
+                factor: Some(1),
             });
         }
         let [operand] = expr.children()[..] else { return None };
@@ -53,6 +56,11 @@ impl MonotonicExpr {
         Some(Self {
             is_local: inner.is_local || is_local && to != from && !matches!(to, DataType::Timestamp(..)),
             function: expr.clone().with_new_children(vec![inner.function]).ok()?,
+            factor: inner
+                .factor
+                .zip(factor_of(&from, &to))
+                .and_then(|(a, b)| a.checked_mul(b))
+                .filter(|_| expr.is::<CastExpr>()),
             ..inner
         })
     }
@@ -68,6 +76,21 @@ impl MonotonicExpr {
             self.function.evaluate(&batch).ok()?.into_array(batch.num_rows()).ok()
         };
         Some(Bounds { min: apply(&bounds.min, -1)?, max: apply(&bounds.max, 1)?, ..bounds })
+    }
+}
+
+/// What a cast multiplies an unscaled value by, if it loses nothing.
+fn factor_of(from: &DataType, to: &DataType) -> Option<i64> {
+    let scale = |kind: &DataType| match kind {
+        DataType::Decimal128(_, scale) => Some(i32::from(*scale)),
+        other => other.is_signed_integer().then_some(0),
+    };
+    match (from, to) {
+        _ if from == to || from.is_string() && to.is_string() => Some(1),
+        (DataType::Timestamp(unit, Some(_)), DataType::Timestamp(other, Some(_))) => {
+            (unit == other).then_some(1)
+        }
+        _ => 10i64.checked_pow((scale(to)? - scale(from)?).try_into().ok()?),
     }
 }
 

@@ -5,6 +5,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
+use super::Equality;
 use crate::schema::ColumnPath;
 
 /// What is known of one column in each of a list of zones. Null means unknown.
@@ -27,6 +28,11 @@ impl Bounds {
 pub trait ZoneMaps {
     fn count(&self) -> usize;
     fn bounds(&self, path: &ColumnPath) -> Option<Bounds>;
+    /// The zones that may hold one of the values, if more is known of that than bounds.
+    fn may_hold(&self, _equality: &Equality) -> Option<BooleanBuffer> {
+        None
+    }
+
     /// The column's value in each zone, if it has just one.
     fn constant(&self, _column: usize) -> Option<ArrayRef> {
         None

@@ -1,9 +1,11 @@
 //! Whether a transaction still holds after another one committed first.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use arrow::buffer::BooleanBuffer;
+use async_trait::async_trait;
 use datafusion_common::Result;
 
 use crate::actions::{Action, info};
@@ -47,12 +49,21 @@ impl fmt::Display for Conflict {
     }
 }
 
+/// Knows more of what files hold than their statistics say.
+#[async_trait]
+pub trait FileFilter: Sync {
+    /// Those of `files` that may have a row which passes `read`. All pass it by their statistics.
+    async fn passing(&self, read: &PruningPredicate, files: &FileIndex) -> BooleanBuffer;
+}
+
 /// A transaction's read set and write set, to check against the commits that came first.
 pub(crate) struct ConflictChecker<'a> {
     base: &'a Snapshot,
     /// The read set: passes the files that the transaction read, or would have.
     read: PruningPredicate,
-    paths: HashSet<Cow<'a, str>>,
+    /// Those that pass it by their statistics, with their positions.
+    read_paths: HashMap<Cow<'a, str>, usize>,
+    removed_paths: HashSet<Cow<'a, str>>,
     domains: HashSet<&'a str>,
     applications: HashSet<&'a str>,
     changes_metadata: bool,
@@ -62,12 +73,16 @@ impl<'a> ConflictChecker<'a> {
     pub(crate) fn new(base: &'a Snapshot, reads: &[PruningPredicate], actions: &'a [Action]) -> Self {
         let read = PruningPredicate::Any(reads.to_vec());
         let canonical = |path| canonical_path(&base.location, path);
-        let paths =
-            read.prune(&*base.files).set_indices().map(|file| canonical(base.files.path(file))).collect();
+        let read_paths = read
+            .prune(&*base.files)
+            .set_indices()
+            .map(|file| (canonical(base.files.path(file)), file))
+            .collect();
         let mut checker = Self {
             base,
             read,
-            paths,
+            read_paths,
+            removed_paths: HashSet::new(),
             domains: HashSet::new(),
             applications: HashSet::new(),
             changes_metadata: false,
@@ -75,7 +90,7 @@ impl<'a> ConflictChecker<'a> {
         for action in actions {
             match action {
                 Action::Remove(remove) => {
-                    checker.paths.insert(canonical(&remove.path));
+                    checker.removed_paths.insert(canonical(&remove.path));
                 }
                 Action::DomainMetadata(domain) => {
                     checker.domains.insert(&domain.domain);
@@ -91,11 +106,16 @@ impl<'a> ConflictChecker<'a> {
     }
 
     /// Why the commit `theirs` rules this transaction out, if it does.
-    pub(crate) fn conflict_with(&self, theirs: &[Action]) -> Result<Option<String>> {
+    pub(crate) async fn conflict_with(
+        &self,
+        theirs: &[Action],
+        filter: &dyn FileFilter,
+    ) -> Result<Option<String>> {
         let is_blind = info(theirs, "isBlindAppend").and_then(|it| it.as_bool()) == Some(true);
         let adds_count =
             !is_blind || self.changes_metadata || self.base.metadata.configuration.is_serializable();
-        let mut adds = Vec::new();
+        let (mut taken, mut adds) = (Vec::new(), Vec::new());
+        let took = |path: &str| format!("removed {path}, a file that this statement depends on");
         for action in theirs {
             return Ok(Some(match action {
                 Action::Metadata(_) => "changed the table's metadata".into(),
@@ -106,8 +126,13 @@ impl<'a> ConflictChecker<'a> {
                 Action::SetTransaction(it) if self.applications.contains(&*it.app_id) => {
                     format!("also wrote as {}", it.app_id)
                 }
-                Action::Remove(it) if self.paths.contains(&canonical_path(&self.base.location, &it.path)) => {
-                    format!("removed {}, a file that this statement depends on", it.path)
+                Action::Remove(it) => {
+                    let path = canonical_path(&self.base.location, &it.path);
+                    if !self.removed_paths.contains(&path) {
+                        taken.extend(self.read_paths.get(&path).copied());
+                        continue;
+                    }
+                    took(&it.path)
                 }
                 Action::Add(add) if add.data_change && adds_count => {
                     adds.push(Ok(add.clone()));
@@ -116,10 +141,19 @@ impl<'a> ConflictChecker<'a> {
                 _ => continue,
             }));
         }
-        let added = FileIndex::new(self.base.layout.clone(), self.base.files.zone(), adds)?;
-        let matching = self.read.prune(&added).set_indices().next();
-        Ok(matching.map(|file| {
-            format!("added {}, which may hold rows that this statement should see", added.path(file))
+        let index = |files| FileIndex::new(self.base.layout.clone(), self.base.files.zone(), files);
+        let added = index(adds)?;
+        let matching = self.read.prune(&added);
+        let suspects = taken.iter().map(|&file| self.base.files.add(file));
+        let suspects = index(suspects.chain(matching.set_indices().map(|file| added.add(file))).collect())?;
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        Ok(filter.passing(&self.read, &suspects).await.set_indices().next().map(|file| {
+            match suspects.path(file) {
+                path if file < taken.len() => took(path),
+                path => format!("added {path}, which may hold rows that this statement should see"),
+            }
         }))
     }
 }
@@ -136,6 +170,20 @@ mod tests {
 
     use super::*;
     use crate::{Add, Column, Layout, Location, Metadata, Protocol, SetTransaction, keys};
+
+    /// Knows that these files have no key that was read.
+    struct Without(&'static [&'static str]);
+
+    #[async_trait]
+    impl FileFilter for Without {
+        async fn passing(&self, _: &PruningPredicate, files: &FileIndex) -> BooleanBuffer {
+            (0..files.len()).map(|file| !self.0.contains(&files.path(file))).collect()
+        }
+    }
+
+    fn conflicts(checker: &ConflictChecker, theirs: &[Action], filter: Without) -> bool {
+        futures::executor::block_on(checker.conflict_with(theirs, &filter)).unwrap().is_some()
+    }
 
     /// A file that holds the one key `id`.
     fn file(id: i64) -> Add {
@@ -186,14 +234,15 @@ mod tests {
             ("a write of another application", vec![txn("other")], [false, false]),
         ];
         for (what, theirs, expected) in cases {
-            let conflicts = ["WriteSerializable", "Serializable"].map(|isolation| {
+            let found = ["WriteSerializable", "Serializable"].map(|isolation| {
                 let (table, ours) = (table(isolation), [Action::Add(file(7)), txn("job")]);
-                ConflictChecker::new(&table, &reading(&table, &[1, 7]), &ours)
-                    .conflict_with(&theirs)
-                    .unwrap()
-                    .is_some()
+                conflicts(
+                    &ConflictChecker::new(&table, &reading(&table, &[1, 7]), &ours),
+                    &theirs,
+                    Without(&[]),
+                )
             });
-            assert_eq!(conflicts, expected, "{what}");
+            assert_eq!(found, expected, "{what}");
         }
     }
 
@@ -201,7 +250,17 @@ mod tests {
     fn a_commit_that_read_nothing_depends_only_on_the_files_that_it_removes() {
         let (table, ours) = (table("Serializable"), [file(1).removal(false)]);
         let checker = ConflictChecker::new(&table, &[], &ours);
-        assert!(checker.conflict_with(&[file(1).removal(true)]).unwrap().is_some());
-        assert!(checker.conflict_with(&[file(2).removal(true), Action::Add(file(1))]).unwrap().is_none());
+        assert!(conflicts(&checker, &[file(1).removal(true)], Without(&["1.parquet"])));
+        assert!(!conflicts(&checker, &[file(2).removal(true), Action::Add(file(1))], Without(&[])));
+    }
+
+    #[test]
+    fn a_file_that_an_index_rules_out_is_not_in_the_read_set() {
+        let table = table("Serializable");
+        let checker = ConflictChecker::new(&table, &reading(&table, &[1, 7]), &[]);
+        let theirs = [file(1).removal(true), Action::Add(file(7))];
+        assert!(!conflicts(&checker, &theirs, Without(&["1.parquet", "7.parquet"])));
+        assert!(conflicts(&checker, &theirs, Without(&["1.parquet"])));
+        assert!(conflicts(&checker, &theirs, Without(&["7.parquet"])));
     }
 }

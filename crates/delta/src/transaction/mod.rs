@@ -11,8 +11,8 @@ use itertools::Itertools;
 use serde_json::json;
 use weir_error::ErrorClass;
 
-pub use self::conflict::Conflict;
 use self::conflict::ConflictChecker;
+pub use self::conflict::{Conflict, FileFilter};
 use crate::actions::{Action, Metadata, Protocol, malformed, now_millis};
 use crate::log::strays::{TableStatus, dropped, table_status, withdraw};
 use crate::log::{CommitFile, TABLE_CREATED, TABLE_ID, clean_log, write_checkpoint};
@@ -95,7 +95,8 @@ impl Transaction {
         self
     }
 
-    pub async fn commit(self) -> Result<CommitResult> {
+    /// `filter` narrows the read set, if another commit comes first.
+    pub async fn commit(self, filter: &dyn FileFilter) -> Result<CommitResult> {
         let (metadata, protocol) = self.definition()?;
         protocol.check_writable()?;
         let removes_data =
@@ -153,9 +154,12 @@ impl Transaction {
                             head.version += 1;
                             continue;
                         }
-                        Some(base) => checker
-                            .get_or_insert_with(|| ConflictChecker::new(base, &self.reads, &self.actions))
-                            .conflict_with(&theirs)?,
+                        Some(base) => {
+                            checker
+                                .get_or_insert_with(|| ConflictChecker::new(base, &self.reads, &self.actions))
+                                .conflict_with(&theirs, filter)
+                                .await?
+                        }
                     };
                     if let Some(reason) = reason {
                         return Ok(CommitResult::Conflicted(Conflict::new(head.version, &theirs, reason)));

@@ -9,6 +9,8 @@ use super::stats::{ColumnStats, Estimate};
 pub(crate) const BUILD_COST: f64 = 4.0;
 /// What a filter that passes nothing saves of the cost below it.
 const MAX_SAVING: f64 = 0.95;
+/// The rows that a scan reads for each that an index finds: a page of each column.
+pub(super) const ROWS_PER_HIT: f64 = 8192.0;
 
 /// The estimate for one choice of build side.
 pub(crate) struct JoinCost {
@@ -46,8 +48,11 @@ pub(crate) fn hash_join_cost(
         keys.iter().map(values).product::<f64>().min(build.base_rows.min(probe.base_rows)).max(widest);
     let fraction = |key: &(ColumnStats, ColumnStats)| (key.0.distinct / values(key)).min(1.0);
     let passing = keys.iter().map(fraction).fold(1.0, f64::min);
-    let saved =
-        keys.iter().map(|key| key.1.prunable_cost * MAX_SAVING * (1.0 - fraction(key))).fold(0.0, f64::max);
+    let saving = |key: &(ColumnStats, ColumnStats)| {
+        let by_index = if key.1.is_indexed { 1.0 - fraction(key) * ROWS_PER_HIT } else { 0.0 };
+        by_index.max(MAX_SAVING * (1.0 - fraction(key)))
+    };
+    let saved = keys.iter().map(|key| key.1.prunable_cost * saving(key)).fold(0.0, f64::max);
     let (saved, probed) =
         if filters && saved > 0.0 { (saved, probe.rows * passing) } else { (0.0, probe.rows) };
     let pairs = build.rows * probe.rows / combinations;

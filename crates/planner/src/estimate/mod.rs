@@ -13,15 +13,16 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, FetchType, Join, LogicalPlan, TableScan};
-use weir_delta::{FileIndex, Totals};
+use weir_delta::{ColumnPath, FileIndex, PruningPredicate, Totals};
 
+use self::join_cost::ROWS_PER_HIT;
 use self::join_cost::{BUILD_COST, join_keys};
 pub(crate) use self::join_cost::{cost_both_ways, hash_join_cost, may_filter_right};
 use self::selectivity::number;
 pub(crate) use self::selectivity::selectivity;
 pub(crate) use self::stats::{ColumnStats, Estimate};
 use crate::join::as_join;
-use crate::tables::{DeltaTable, known_rows};
+use crate::tables::{DeltaTable, known_rows, series_rows};
 use crate::trace::{TracedKey, keys_in_inputs};
 
 /// For a source that says nothing about itself.
@@ -115,7 +116,10 @@ impl<'a> Estimator<'a> {
     fn scan(&self, scan: &TableScan) -> Estimate {
         let width = scan.projected_schema.fields().len();
         let Some(table) = DeltaTable::of(scan) else {
-            let rows = known_rows(scan).map_or(UNKNOWN_ROWS, |rows| rows as f64);
+            let rows = known_rows(scan)
+                .map(|rows| rows as f64)
+                .or_else(|| series_rows(scan))
+                .unwrap_or(UNKNOWN_ROWS);
             return Estimate {
                 rows,
                 base_rows: rows,
@@ -127,7 +131,13 @@ impl<'a> Estimator<'a> {
         let base_rows = rows_in(files.totals());
         let pruning = table.pruning(&table.bind(&scan.filters, self.state).unwrap_or_default());
         let read_rows = rows_in(files.totals_of(&table.candidates(&pruning).members));
-        let cost = read_rows * READ_COST * (width + scan.filters.len() + 1) as f64;
+        let rows_per_key = |path: &ColumnPath| {
+            let (index, key) = table.indexes.as_ref()?.on(table.layout(), path)?;
+            index.segments_for(&key).next().map(|_| index.rows_per_key(base_rows))
+        };
+        let found_rows = rows_by_index(&pruning, &rows_per_key);
+        let cost =
+            read_rows.min(found_rows * ROWS_PER_HIT) * READ_COST * (width + scan.filters.len() + 1) as f64;
 
         let schema = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema());
         let schema = schema.unwrap_or_else(|_| DFSchema::empty());
@@ -142,7 +152,14 @@ impl<'a> Estimator<'a> {
             };
             let is_partition = table.snapshot.layout.partitions.contains(&at);
             let values = values.min(if is_partition { files.len() as f64 } else { base_rows });
-            ColumnStats { range, prunable_cost: cost, ..ColumnStats::unknown(values) }
+            let counted = rows_per_key(&at.into()).map(|rows| base_rows / rows);
+            let values = values.min(counted.unwrap_or(values));
+            ColumnStats {
+                range,
+                prunable_cost: cost,
+                is_indexed: counted.is_some(),
+                ..ColumnStats::unknown(values)
+            }
         };
         let mut columns: Vec<ColumnStats> = schema.fields().iter().enumerate().map(column_stats).collect();
         let rows = (base_rows * selectivity(&scan.filters, &schema, &mut columns)).min(read_rows);
@@ -156,6 +173,19 @@ impl<'a> Estimator<'a> {
 
 pub(crate) fn rows_in(files: Totals) -> f64 {
     files.rows as f64 + (files.uncounted_bytes.unwrap_or(0) / BYTES_PER_ROW) as f64
+}
+
+/// The rows that indexes find for `pruning`, which is infinity if they say nothing of it.
+fn rows_by_index(pruning: &PruningPredicate, rows_per_key: &dyn Fn(&ColumnPath) -> Option<f64>) -> f64 {
+    let of = |child| rows_by_index(child, rows_per_key);
+    match pruning {
+        PruningPredicate::All(children) => children.iter().map(of).fold(f64::INFINITY, f64::min),
+        PruningPredicate::Any(children) => children.iter().map(of).sum(),
+        leaf => leaf
+            .as_equality()
+            .and_then(|it| Some(rows_per_key(it.path)? * it.count()? as f64))
+            .unwrap_or(f64::INFINITY),
+    }
 }
 
 fn range_of(files: &FileIndex, column: usize) -> Option<(f64, f64)> {

@@ -51,7 +51,7 @@ fn predicate_selectivity(predicate: &Expr, schema: &DFSchema, columns: &[ColumnS
     let column_stats = |expr| stats_of(expr, schema, columns);
     let equal = |expr| {
         column_stats(expr).map_or(EQUAL, |it| {
-            if it.range.is_some() { 1.0 / it.distinct } else { EQUAL.max(1.0 / it.distinct) }
+            if it.range.is_some() || it.is_indexed { 1.0 / it.distinct } else { EQUAL.max(1.0 / it.distinct) }
         })
     };
     let negated =

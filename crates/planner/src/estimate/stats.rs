@@ -23,11 +23,19 @@ pub(crate) struct ColumnStats {
     pub(crate) range: Option<(f64, f64)>,
     /// The cost of the plan below that a runtime filter on this column could save.
     pub(crate) prunable_cost: f64,
+    /// Whether an index has counted its values, and can find their rows.
+    pub(crate) is_indexed: bool,
 }
 
 impl ColumnStats {
     pub(crate) fn unknown(rows: f64) -> Self {
-        Self { distinct: rows.max(1.0), base_distinct: rows.max(1.0), range: None, prunable_cost: 0.0 }
+        Self {
+            distinct: rows.max(1.0),
+            base_distinct: rows.max(1.0),
+            range: None,
+            prunable_cost: 0.0,
+            is_indexed: false,
+        }
     }
 }
 

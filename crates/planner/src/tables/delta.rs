@@ -14,6 +14,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use weir_delta::{Column, LINEAGE, Layout, MonotonicExpr, PruningPredicate, Snapshot};
 use weir_formats::{FileTable, Reading};
+use weir_index::Indexes;
 use weir_spark_sql::Relation;
 use weir_worker::{Probe, Scan, ScanExec, TopK};
 
@@ -49,6 +50,7 @@ pub struct DeltaTable {
     pub(crate) snapshot: Arc<Snapshot>,
     zone: String,
     reading: Arc<Reading>,
+    pub(crate) indexes: Option<Indexes>,
     /// The columns that queries see: the table's own, or all those of [`Scan::schema`].
     schema: SchemaRef,
     full_schema: SchemaRef,
@@ -66,6 +68,7 @@ impl DeltaTable {
             snapshot: snapshot.in_zone(zone),
             zone: zone.into(),
             reading: Arc::default(),
+            indexes: None,
             schema: snapshot.layout.schema(zone)?,
             full_schema: Scan::schema(&snapshot.layout, zone)?,
             selected_files: None,
@@ -96,6 +99,10 @@ impl DeltaTable {
     /// Shows each row's file, position and bin as columns.
     pub fn with_metadata_columns(self) -> Self {
         Self { schema: self.full_schema.clone(), ..self }
+    }
+
+    pub fn with_indexes(self, indexes: Option<Indexes>) -> Self {
+        Self { indexes, ..self }
     }
 
     /// Reads only the selected files.
@@ -278,7 +285,9 @@ impl TableProvider for DeltaTable {
             table: self.name.clone(),
             snapshot: self.snapshot.clone(),
             schema: self.full_schema.clone(),
-            pruning: self.selected_files.is_none().then_some(pruning),
+            pruning,
+            is_selected: self.selected_files.is_some(),
+            indexes: self.indexes.clone(),
             files,
             probes: scan.probes.iter().copied().zip(keys.iter().cloned()).collect(),
             partitions: scan.partitions,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExpr;
 use parking_lot::Mutex;
-use weir_delta::{PruningPredicate, Snapshot};
+use weir_delta::{MonotonicExpr, PruningPredicate, Snapshot};
+use weir_index::Indexes;
 use weir_worker::Probe;
 
 use super::Candidates;
@@ -19,8 +20,11 @@ pub struct FileListing {
     pub table: String,
     pub snapshot: Arc<Snapshot>,
     pub schema: SchemaRef,
-    /// The static predicates, unless the statement selected the files itself.
-    pub pruning: Option<PruningPredicate>,
+    /// The static predicates.
+    pub pruning: PruningPredicate,
+    /// Whether the statement selected the files itself.
+    pub is_selected: bool,
+    pub indexes: Option<Indexes>,
     /// What is left after static pruning.
     pub files: Candidates,
     pub probes: Vec<(Probe, Arc<dyn PhysicalExpr>)>,
@@ -31,6 +35,16 @@ pub struct FileListing {
     pub wants_bounds: bool,
     /// Why the scan has no probe, if it has none and lies below a join.
     pub no_filter: Option<NoFilterReason>,
+}
+
+impl FileListing {
+    /// Whether a filter's key is a column that has an index.
+    pub fn has_indexed_probe(&self) -> bool {
+        let mut keys = self.probes.iter().filter_map(|(_, key)| MonotonicExpr::of(key, &self.schema));
+        self.indexes
+            .as_ref()
+            .is_some_and(|it| keys.any(|key| it.on(&self.snapshot.layout, &key.path).is_some()))
+    }
 }
 
 /// What it costs to scan so much, in bytes of a file that is not compressed.

@@ -9,6 +9,7 @@ use datafusion::catalog::streaming::StreamingTable;
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
 use datafusion::datasource::source_as_provider;
+use datafusion::functions_table::generate_series::{GenerateSeriesTable, GenericSeriesState};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
@@ -54,6 +55,15 @@ impl TableProvider for MemoryTable {
 
 pub fn known_rows(scan: &TableScan) -> Option<usize> {
     Some(source_as_provider(&scan.source).ok()?.downcast_ref::<MemoryTable>()?.rows)
+}
+
+/// About the rows of a `range` or a `generate_series` of integers.
+pub(crate) fn series_rows(scan: &TableScan) -> Option<f64> {
+    let generator =
+        source_as_provider(&scan.source).ok()?.downcast_ref::<GenerateSeriesTable>()?.as_generator(1).ok()?;
+    let generator = generator.read();
+    let series = generator.as_any().downcast_ref::<GenericSeriesState<i64>>()?;
+    Some(((*series.end() as f64 - *series.start() as f64) / *series.step() as f64).max(1.0))
 }
 
 /// Whether the rows come from a stream in this process, which may not be readable twice.

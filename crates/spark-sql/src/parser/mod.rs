@@ -5,6 +5,7 @@ mod changes;
 mod definitions;
 mod exports;
 mod functions;
+mod indexes;
 mod loads;
 mod maintenance;
 mod variables;
@@ -171,6 +172,10 @@ impl StatementParser<'_> {
                 self.describe_function()?
             }
             "describe" | "desc" => self.describe()?,
+            verb @ ("create" | "drop") if self.consume_words("index") => self.index(verb == "create")?,
+            verb @ ("create" | "drop") if self.consume_words("bloomfilter index") => {
+                self.bloom_filter_index(verb == "create")?
+            }
             "create" => self.create()?,
             "drop" => self.drop()?,
             "alter" => self.alter()?,
@@ -252,6 +257,10 @@ impl StatementParser<'_> {
         {
             return self.show_functions(words.trim_end_matches(" functions"));
         }
+        if self.one_of(&["indexes", "index"]).is_some() {
+            self.one_of(&["from", "in", "on"]).map_or_else(|| self.expected("FROM"), Ok)?;
+            return Ok(Show::Indexes(self.indexed_table()?));
+        }
         match self.one_of(&["schemas", "databases", "tables", "views", "tblproperties", "advice"]) {
             Some("advice") => Ok(Show::Advice(self.after("for", Self::table_name)?)),
             Some("tblproperties") => {
@@ -264,7 +273,7 @@ impl StatementParser<'_> {
                 Ok(Show::Tables { schema, pattern: self.pattern()?, only_views: what == "views" })
             }
             Some(_) => Ok(Show::Schemas { pattern: self.pattern()? }),
-            None => self.expected("SCHEMAS, TABLES, VIEWS, FUNCTIONS, TBLPROPERTIES or ADVICE"),
+            None => self.expected("SCHEMAS, TABLES, VIEWS, FUNCTIONS, TBLPROPERTIES, INDEXES or ADVICE"),
         }
     }
 
