@@ -101,11 +101,12 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
     with ThreadPoolExecutor() as pool:
         for seed in seeds:
             random, known_failures = Random(seed), len(failures)
-            tables = draw_tables(random, embedded.folder, seed)
+            # Each family of keys comes round with indexes and without.
+            has_indexes = seed % 2
+            tables = draw_tables(random, embedded.folder, seed, ordered=0.2 if has_indexes else 0.85)
             for table in tables:
                 reference.from_arrow(table.rows).to_table(table.name)
-            # Each family of keys comes round with indexes and without.
-            if seed % 2:
+            if has_indexes:
                 draw_indexes(Random(seed), embedded, tables)
             queries = Queries(random, tables)
             drawn = [queries.query() for _ in range(QUERIES_PER_SEED)]
@@ -136,5 +137,5 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
         pytest.fail("\n\n".join([heading, *failures]), pytrace=False)
     if len(answered) >= DEFAULT_CASES:
         assert sum(skipped) >= len(skipped) / 4, "too few cases skipped a file to prove anything"
-        assert sum(indexed) >= len(indexed) / 20, "too few cases skipped a file by an index"
+        assert sum(indexed) >= len(indexed) / 12, "too few cases skipped a file by an index"
         assert sum(answered) >= len(answered) / 2, "too few cases have rows to lose"

@@ -49,16 +49,16 @@ class Table:
 
 
 def draw_table(
-    random: Random, folder: Path, kind: pa.DataType, count: int, values: Sequence[object]
+    random: Random, folder: Path, kind: pa.DataType, count: int, values: Sequence[object], ordered: float
 ) -> Table:
-    """Write a table of `count` rows, whose keys are among `values`."""
+    """Write a table of `count` rows with keys among `values`, sorted with the chance `ordered`."""
     nulls = random.choice([0, 0, 0.1, 0.3])
 
     def column(values: Sequence[object]) -> list[object]:
         return [None if random.random() < nulls else random.choice(values) for _ in range(count)]
 
     keys = column(values)
-    if random.random() < 0.85:
+    if random.random() < ordered:
         keys.sort(key=ascending, reverse=random.random() < 0.3)
     second = column(range(4))
     if random.random() < 0.3:
@@ -113,7 +113,7 @@ def draw_file(random: Random, rows: pa.Table) -> File:
     return File(rows, stats if is_logged else None, parquet)
 
 
-def draw_tables(random: Random, folder: Path, seed: int) -> list[Table]:
+def draw_tables(random: Random, folder: Path, seed: int, ordered: float = 0.85) -> list[Table]:
     """Two large tables and two small ones, whose keys can be compared. Seeds take the families in turn."""
     family = FAMILIES[seed % len(FAMILIES)]
     counts = {"a": random.randint(30, 70), "b": random.randint(10, 40), "c": random.randint(2, 8)}
@@ -123,5 +123,5 @@ def draw_tables(random: Random, folder: Path, seed: int) -> list[Table]:
         kind = random.choice(family)
         edges = [key for table in tables[:2] if table.kind == kind for key in table.edges]
         values = VALUES[kind] + edges * 3 * (name in "cd")
-        tables.append(draw_table(random, folder / f"{name}{seed}", kind, count, values))
+        tables.append(draw_table(random, folder / f"{name}{seed}", kind, count, values, ordered))
     return tables

@@ -111,7 +111,7 @@ def test_every_write_covers_its_own_files(db, vectors):
     found = db.rows("SELECT k, v FROM t WHERE k IN (1501, 1502, 1503, 1515, 1516, 1517) ORDER BY k")
     assert found == [(1503, "m"), (1515, "v1515"), (1516, "v1501"), (1517, "n")]
     db.query(f"RESTORE TABLE t TO VERSION AS OF {FILES}")
-    files_read(db, 1502, ["v1502"])
+    assert files_read(db, 1502, ["v1502"]) == 1
     db.query("CREATE OR REPLACE TABLE t AS SELECT 5 AS k, 'anew' AS v")
     assert coverage(db) == [("by_k", "k", 1, 0)]
 
@@ -202,9 +202,12 @@ def test_damage_costs_only_speed_and_optimize_mends_it(embedded):
 
 
 def test_a_changed_manifest_is_not_believed(embedded):
-    [manifest] = manifests(scattered(embedded))
-    manifest.write_text(manifest.read_text().replace('"least":0', '"least":9'))
-    assert (files_read(embedded, 3, ["v3"]), coverage(embedded)) == (4, [])
+    table = scattered(embedded)
+    embedded.query(f"{NO_CHECK}; VACUUM t RETAIN 0 HOURS")
+    # The one before the newest stands in for it. Without both, only the log's bounds skip files.
+    for manifest, files in zip(reversed(manifests(table)), [1, 4], strict=True):
+        manifest.write_text(manifest.read_text().replace('"least":0', '"least":9'))
+        assert files_read(embedded, 3, ["v3"]) == files
 
 
 def test_a_newer_format_is_left_alone(embedded):
@@ -245,6 +248,8 @@ def test_an_index_follows_its_column_and_no_other(embedded):
     embedded.query(f"INSERT INTO t VALUES ('last', 0, 7777); {NO_CHECK}; VACUUM t RETAIN 0 HOURS")
     files_read(embedded, 7777, ["last"], column="id")
     assert (coverage(embedded)[0][:3], index_objects(table)) == (("by_k", None, 0), [])
+    embedded.query("CREATE INDEX IF NOT EXISTS by_k ON t (id)")
+    assert files_read(embedded, 7777, ["last"], column="id") == 1
 
 
 def test_a_merge_that_widens_its_key_finds_its_rows(embedded):

@@ -8,6 +8,7 @@ from harness.checks.duck import read_back
 from harness.checks.opened_files import watch_files
 from harness.clients.held_statement import held
 from harness.tables.delta_rs import lay_out
+from harness.tables.indexes import segments
 from harness.tables.log import actions, live_adds, version
 from harness.tables.properties import set_properties
 
@@ -40,13 +41,18 @@ def test_a_change_opens_only_the_files_of_its_rows(db, vectors):
         (upsert([2000, 2001, 2019]), 2),
         ("UPDATE t SET v = 2 WHERE k IN (2002, 2003, 2018)", 2),
         ("DELETE FROM t WHERE k = 2004", 1),
+        (
+            "MERGE WITH SCHEMA EVOLUTION INTO t USING (SELECT 2007 AS k, 0 AS v, 0 AS extra) s ON t.k = s.k"
+            " WHEN MATCHED THEN UPDATE SET *",
+            1,
+        ),
         ("DELETE FROM t WHERE k IN (SELECT id + 2005 FROM range(2))", 2),
     ]:
         with watch_files({table / path for path in live_adds(table)}) as opened:
             db.query(sql)
         assert len(opened) == holders, sql
     expected = START | {2000: 1, 2001: 1, 2019: 1, 2002: 2, 2003: 2}
-    assert read_back(table) == Counter((k, v) for k, v in expected.items() if k not in (2004, 2005, 2006))
+    assert read_back(table, "k, v") == Counter((k, v) for k, v in expected.items() if k not in (2004, 2005, 2006))
 
 
 @pytest.mark.parametrize("vectors", [False, True])
@@ -62,6 +68,8 @@ def test_merges_conflict_only_over_the_same_id(cluster, other, vectors, mine, th
     statement.result()
     [info] = actions(table, "commitInfo", version(table))
     assert int(info["operationMetrics"]["numReruns"]) == reruns
+    # One from CREATE INDEX, and one from each MERGE that committed.
+    assert len(segments(table)) == 3
     assert read_back(table) == Counter((START | Counter(mine + theirs)).items())
 
 

@@ -90,7 +90,7 @@ def test_a_scan_reads_only_the_blocks_that_hold_its_keys(db, lake):
     assert figures["files_skipped_static"] == figures["files_skipped_index"] == FILES - 1
     db.query(sql)
     [scan] = recorded_scans(db, sql)
-    assert scan["indexes"] == f"index by_id on event_id: 1 keys lie in 1 of {FILES} files and 1 of 72 blocks"
+    assert scan["indexes"] == f"index by_id on event_id: the keys lie in 1 of {FILES} files and 1 of 72 blocks"
 
 
 def test_a_scan_says_why_an_index_was_not_used(embedded, lake):
@@ -102,7 +102,7 @@ def test_a_scan_says_why_an_index_was_not_used(embedded, lake):
     assert "by_account on account_id: not used, since the keys would hit most blocks" in note(everywhere)
     assert "no list of values" in note("SELECT count(kind) FROM e WHERE account_id > 5")
     lay_out(embedded.folder / "e", [events(100_000, 101_000)])
-    assert "1 files are not covered: run OPTIMIZE" in note(SHAPES["equal"][0])
+    assert "files not covered: 1" in note(SHAPES["equal"][0])
     embedded.query("SET weir.index.enabled = false")
     assert "weir.index.enabled is false" in note(SHAPES["equal"][0])
     assert scan_of(embedded, SHAPES["equal"][0], "e")["files_read"] == FILES + 1
@@ -113,6 +113,8 @@ KEYS = {
     "BIGINT": "(n - 100) * 92233720368547758",
     "DECIMAL(9, 2)": "n / 4",
     "DECIMAL(30, 0)": "n * 1000000007",
+    "DECIMAL(38, 18)": "n * 1000",
+    "DECIMAL(38, 0)": "10000000000000000000000000 + n",
     "DATE": "date_add(DATE '1500-01-01', CAST(n * 1000 AS INT))",
     "TIMESTAMP": "timestamp_micros(n * 1000001)",
     "TIMESTAMP_NTZ": "CAST(timestamp_micros(n * 1000001) AS TIMESTAMP_NTZ)",

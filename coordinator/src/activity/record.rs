@@ -85,6 +85,8 @@ pub(crate) struct ActivityState {
     pub(crate) heavy_losses: usize,
     /// Whether the last conflict was with a commit that changed no row.
     pub(crate) lost_to_compaction: bool,
+    /// The segments of indexes that were listed for a commit which has not landed.
+    pub(crate) pending_segments: Vec<weir_index::Id>,
     pub(crate) turn: Option<Arc<Turn>>,
     pub(super) permit: Option<OwnedSemaphorePermit>,
 }

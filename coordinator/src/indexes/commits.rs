@@ -51,8 +51,12 @@ async fn list(builder: &Builder<'_>, runs: HashMap<(Id, String), Run>) -> Result
         }
     }
     builder.keep(segments.iter().map(|it| &it.1));
+    // A statement writes anew only once it has given up the files of its last run.
+    let own = segments.iter().map(|it| it.1.id).collect();
+    let given_up = std::mem::replace(&mut builder.context.activity().state.lock().pending_segments, own);
     let change = |manifest: &mut weir_index::Manifest| {
         for index in &mut manifest.indexes {
+            index.segments.retain(|segment| !given_up.contains(&segment.id));
             for segment in &mut index.segments {
                 segment.is_pending &= !committed.contains(&segment.id);
             }

@@ -9,6 +9,8 @@ use weir_error::ErrorClass;
 use weir_index::{Coverage, Index, IndexCache, Indexes, Key, Places, Segment};
 
 const CONCURRENT_CHECKS: usize = 8;
+/// A segment of up to this size is read whole for its status.
+const CHECKED_BYTES: u64 = 16 << 20;
 
 pub struct IndexStatus {
     pub name: String,
@@ -65,7 +67,8 @@ impl<'a> Survey<'a> {
 pub(crate) async fn statuses(cache: &IndexCache, table: &Snapshot) -> Result<Vec<IndexStatus>> {
     let (indexes, mut statuses) = (cache.newest(table).await?, Vec::new());
     for index in &indexes.manifest.indexes {
-        let files_not_covered = Survey::of(&indexes, index, table, 0).await?.not_covered(table).len();
+        let files_not_covered =
+            Survey::of(&indexes, index, table, CHECKED_BYTES).await?.not_covered(table).len();
         statuses.push(IndexStatus {
             name: index.name.clone(),
             column: index.column(&table.layout).map(|path| table.layout.name_of(&path)),

@@ -22,10 +22,7 @@ const CHECKED_BYTES: u64 = 1 << 30;
 
 /// For the table of which `known` is some version. A failure costs only speed, so it goes to the log.
 pub(crate) async fn keep_up(context: &Context, name: &str, known: &Snapshot, occasion: Occasion) {
-    let is_due = |index: &Index| {
-        let standing = |it: &Segment| Standing { entries: it.entries(), depth: it.depth(), dead: 0.0 };
-        !groups_to_merge(&index.segments.iter().map(standing).collect_vec(), occasion).is_empty()
-    };
+    let is_due = |index: &Index| !due_after_write(index).segments.is_empty();
     if occasion == Occasion::Write
         && !context
             .catalog()
@@ -36,8 +33,23 @@ pub(crate) async fn keep_up(context: &Context, name: &str, known: &Snapshot, occ
     {
         return;
     }
-    if let Err(error) = (Upkeep { context, name, known, occasion, patience: COMMIT_TIME }).run().await {
+    let upkeep = Upkeep { context, name, known, occasion, patience: COMMIT_TIME };
+    let done = tokio::select! {
+        done = upkeep.run() => done,
+        reason = context.activity().stopped() => Err(reason.into()),
+    };
+    if let Err(error) = done {
         tracing::warn!(table = name, %error, "the indexes could not be kept up");
+    }
+}
+
+/// `index` with only the segments that have piled up, so that a write reads nothing of the others.
+fn due_after_write(index: &Index) -> Index {
+    let standing = |it: &Segment| Standing { entries: it.entries(), depth: it.depth(), dead: 0.0 };
+    let groups = groups_to_merge(&index.segments.iter().map(standing).collect_vec(), Occasion::Write);
+    Index {
+        segments: groups.concat().into_iter().map(|at| index.segments[at].clone()).collect(),
+        ..index.clone()
     }
 }
 
@@ -51,6 +63,7 @@ pub(crate) async fn vacuum(
 ) -> Result<()> {
     let cache = context.catalog().indexes();
     let objects = match async { cache.newest(known).await?.folder.objects().await }.await {
+        Ok(objects) if objects.is_empty() => return Ok(()),
         Ok(objects) => objects,
         Err(error) => {
             tracing::warn!(table = name, %error, "the indexes cannot be read, and stay as they are");
@@ -61,13 +74,12 @@ pub(crate) async fn vacuum(
     Upkeep { context, name, known, occasion: Occasion::Erase, patience: retention.min(COMMIT_TIME) }
         .run()
         .await?;
-    let indexes = cache.newest(known).await?;
+    let indexes = cache.renew(known).await?;
     let listed: HashSet<Id> = indexes.manifest.indexes.iter().flat_map(Index::objects).collect();
     let dead = objects
         .iter()
         .filter(|it| !listed.contains(&it.0) && it.1.last_modified.timestamp_millis() <= horizon);
-    indexes.folder.delete(dead.map(|it| it.0).collect_vec()).await?;
-    indexes.delete_old_manifests().await
+    indexes.folder.delete(dead.map(|it| it.0).collect_vec()).await
 }
 
 struct Upkeep<'a> {
@@ -103,6 +115,7 @@ impl Upkeep<'_> {
 
     async fn run_for(&self, indexes: &Indexes, index: &Index, builder: &Builder<'_>) -> Result<()> {
         let (table, is_thorough) = (builder.table, self.occasion == Occasion::Optimize);
+        let index = &if self.occasion == Occasion::Write { due_after_write(index) } else { index.clone() };
         let survey = Survey::of(indexes, index, table, if is_thorough { CHECKED_BYTES } else { 0 }).await?;
         let not_covered = survey.not_covered(table);
         let (mut live, dead): (Vec<_>, Vec<_>) =
@@ -110,14 +123,16 @@ impl Upkeep<'_> {
         let is_overdue = |it: &&Segment| !it.is_pending || it.created <= millis_ago(self.patience);
         let useless =
             dead.iter().map(|it| it.0).filter(is_overdue).chain(survey.useless).map(|it| it.id).collect_vec();
-        self.remove(index, &useless).await?;
+        if !useless.is_empty() {
+            self.remove(index, &useless).await?;
+        }
         let added = match index.key(&table.layout).filter(|_| is_thorough) {
             Some(key) => builder.cover(&key, not_covered).await?,
             None => Vec::new(),
         };
-        builder.keep(&added);
-        self.change(index, &|index| index.replace(&[], &added)).await?;
         for segment in &added {
+            builder.keep([segment]);
+            self.change(index, &|index| index.replace(&[], std::slice::from_ref(segment))).await?;
             let files = segment.read_files(&indexes.folder).await?;
             live.push((segment, Coverage::new(files, &table.files, &Places::of(&table.files))));
         }

@@ -73,6 +73,8 @@ async fn create(builder: &Builder<'_>, name: &str, key: Key, if_not_exists: bool
         return plan_err!("the name of an index takes 1 to {MAX_NAME_CHARS} characters");
     }
     let (cache, id) = (context.catalog().indexes(), Id::random());
+    // An index whose column is gone gives up its name.
+    drop_those(context, table, &|it| it.is_named(name) && it.column(&table.layout).is_none()).await?;
     let is_wanted = |manifest: &Manifest| {
         let on_column = manifest.indexes.iter().find(|it| it.physical_path == key.physical_path);
         match (manifest.indexes.iter().find(|it| it.is_named(name)), on_column) {
@@ -115,6 +117,7 @@ async fn create(builder: &Builder<'_>, name: &str, key: Key, if_not_exists: bool
         Ok(())
     };
     cache.update(table, &add).await?;
+    cache.renew(table).await?;
     if latest.version > table.version {
         indexes::keep_up(context, table_name, &latest, Occasion::Optimize).await;
     }
@@ -133,9 +136,11 @@ async fn drop_those(
         manifest.indexes.retain(|index| dropped.iter().all(|it| it.id != index.id));
         Ok(())
     };
-    let after = context.catalog().indexes().update(table, &remove).await?;
-    after.delete_old_manifests().await?;
-    after.folder.delete(dropped.iter().flat_map(|it| it.objects()).collect()).await?;
+    if !dropped.is_empty() {
+        context.catalog().indexes().update(table, &remove).await?;
+        context.catalog().indexes().renew(table).await?;
+        before.folder.delete(dropped.iter().flat_map(|it| it.objects()).collect()).await?;
+    }
     Ok(dropped.len())
 }
 

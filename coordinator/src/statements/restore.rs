@@ -10,10 +10,12 @@ use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use serde_json::json;
 use weir_delta::{Action, Add, FileKey, Identity, Layout, PruningPredicate, Snapshot};
+use weir_index::Occasion;
 use weir_spark_sql::{Binder, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::indexes;
 use crate::resolver::time_travel;
 use crate::write::{Target, commit_now};
 
@@ -81,6 +83,7 @@ pub(super) async fn restore(
     transaction.actions.extend(restored.into_iter().map(|add| Action::Add(Add { data_change: true, ..add })));
     let _committing = context.activity().commit_lock.lock().await;
     commit_now(context, transaction).await?;
+    indexes::keep_up(context, &target.name, &latest, Occasion::Optimize).await;
     Reply::table(&METRICS.map(|it| (it.0, DataType::Int64)), [json!(metrics)])
 }
 

@@ -26,8 +26,9 @@ impl Target {
         if columns != self.layout.columns {
             let mut metadata = self.metadata.clone();
             Layout::store(columns, &mut metadata)?;
-            *self =
+            let defined =
                 Self::define(&self.name, &self.location, self.base.clone(), metadata, &self.cluster_by())?;
+            *self = Self { indexes: self.indexes.take(), ..defined };
             self.check_portable(context, self.base.as_deref())?;
         }
         Ok(())

@@ -281,19 +281,17 @@ impl Target {
             .settings()
             .flag(Setting::AutoCompact)
             .unwrap_or(self.metadata.configuration.is_on(keys::AUTO_COMPACT));
-        let upkeep = async {
-            if is_wanted && let Err(error) = super::compaction::auto_compact(context, self, &written).await {
-                tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
-            }
-            if let Some(base) = &self.base {
-                indexes::keep_up(context, &self.name, base, Occasion::Write).await;
+        let compact = async {
+            tokio::select! {
+                result = super::compaction::auto_compact(context, self, &written) => result,
+                reason = context.activity().stopped() => Err(reason.into()),
             }
         };
-        tokio::select! {
-            () = upkeep => {}
-            reason = context.activity().stopped() => {
-                tracing::warn!(table = self.name, %reason, "the write stands, but the upkeep after it was stopped");
-            }
+        if is_wanted && let Err(error) = compact.await {
+            tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
+        }
+        if let Some(base) = &self.base {
+            indexes::keep_up(context, &self.name, base, Occasion::Write).await;
         }
         Ok(())
     }
@@ -315,7 +313,10 @@ pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) 
     let (activity, paths) = (context.activity(), paths_in(&transaction)?);
     let files = activity.leftovers.lock().take(paths.iter().map(String::as_str));
     match transaction.commit(&read_set).await? {
-        CommitResult::Committed(version) => Ok(version),
+        CommitResult::Committed(version) => {
+            activity.state.lock().pending_segments.clear();
+            Ok(version)
+        }
         CommitResult::Conflicted(conflict) => {
             activity.leftovers.lock().extend(files);
             activity.state.lock().lost_to_compaction = conflict.is_compaction;

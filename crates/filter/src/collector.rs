@@ -16,6 +16,7 @@ pub struct KeyCollector {
     keys: Keys,
     budget: usize,
     integers: Unsorted<i64>,
+    wide: Unsorted<i128>,
     strings: Unsorted<Vec<u8>>,
 }
 
@@ -41,11 +42,18 @@ impl KeyCollector {
     pub fn new(kind: &DataType, budget: usize) -> Result<Self, ArrowError> {
         let set = match KeyColumn::of(&arrow::array::new_empty_array(kind)) {
             Some(KeyColumn::Integers(_)) => AnySet::Integers(KeySet::Exact(Vec::new())),
+            Some(KeyColumn::Wide(_)) => AnySet::Wide(KeySet::Exact(Vec::new())),
             Some(KeyColumn::Strings(_)) => AnySet::Strings(KeySet::Exact(Vec::new())),
             None => return Err(invalid(format!("a filter cannot hold keys of type {kind}"))),
         };
         let keys = Keys { set, has_null: false };
-        Ok(Self { keys, budget, integers: Unsorted::default(), strings: Unsorted::default() })
+        Ok(Self {
+            keys,
+            budget,
+            integers: Unsorted::default(),
+            wide: Unsorted::default(),
+            strings: Unsorted::default(),
+        })
     }
 
     pub fn insert(&mut self, column: &dyn Array) -> Result<(), ArrowError> {
@@ -53,13 +61,14 @@ impl KeyCollector {
             (Some(KeyColumn::Integers(values)), AnySet::Integers(_)) => {
                 self.integers.add(column, |row| &values[row])
             }
+            (Some(KeyColumn::Wide(values)), AnySet::Wide(_)) => self.wide.add(column, |row| &values[row]),
             (Some(KeyColumn::Strings(values)), AnySet::Strings(_)) => {
                 self.strings.add(column, |row| values[row])
             }
             _ => return Err(invalid(format!("keys of type {} do not fit this filter", column.data_type()))),
         }
         self.keys.has_null |= column.null_count() > 0;
-        if self.integers.bytes + self.strings.bytes > self.budget {
+        if self.integers.bytes + self.wide.bytes + self.strings.bytes > self.budget {
             self.flush();
         }
         Ok(())
@@ -73,6 +82,7 @@ impl KeyCollector {
     fn flush(&mut self) {
         match &mut self.keys.set {
             AnySet::Integers(set) => set.extend(std::mem::take(&mut self.integers).keys),
+            AnySet::Wide(set) => set.extend(std::mem::take(&mut self.wide).keys),
             AnySet::Strings(set) => set.extend(std::mem::take(&mut self.strings).keys),
         }
         self.keys.shrink(self.budget, true);

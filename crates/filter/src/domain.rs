@@ -1,7 +1,7 @@
-//! Maps every key type onto integers or byte strings.
+//! Maps every key type onto integers, wide integers or byte strings.
 //!
 //! Each mapping keeps order and maps equal values alike. It may map different values alike too
-//! (those beyond 64 bits saturate), which only lets more through.
+//! (unsigned ones beyond 63 bits saturate), which only lets more through.
 
 use std::borrow::Cow;
 
@@ -14,6 +14,8 @@ pub(crate) const NAN: i64 = i64::MAX;
 /// The values of a column, with arbitrary ones in place of nulls.
 pub enum KeyColumn<'a> {
     Integers(Cow<'a, [i64]>),
+    /// Decimals of more digits than 64 bits hold.
+    Wide(&'a [i128]),
     Strings(Vec<&'a [u8]>),
 }
 
@@ -43,6 +45,7 @@ fn column(array: &dyn Array) -> Option<KeyColumn<'_>> {
         UInt64 => mapped::<UInt64Type>(array, |value| saturate(value.into())),
         Float32 => mapped::<Float32Type>(array, |value| float(value.into())),
         Float64 => mapped::<Float64Type>(array, float),
+        Decimal128(19.., _) => KeyColumn::Wide(array.as_primitive::<Decimal128Type>().values()),
         Decimal128(..) => mapped::<Decimal128Type>(array, saturate),
         Date32 => mapped::<Date32Type>(array, i64::from),
         Timestamp(TimeUnit::Second, _) => borrowed::<TimestampSecondType>(array),
@@ -114,6 +117,22 @@ impl Key for i64 {
 
     fn gap(&self, next: &Self) -> u128 {
         self.abs_diff(*next).into()
+    }
+}
+
+impl Key for i128 {
+    type View = i128;
+
+    fn hash(view: &i128) -> u64 {
+        <i64 as Key>::hash(&(*view as i64 ^ <i64 as Key>::hash(&((view >> 64) as i64)) as i64))
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+    }
+
+    fn gap(&self, next: &Self) -> u128 {
+        self.abs_diff(*next)
     }
 }
 

@@ -70,6 +70,7 @@ impl Filter {
     pub fn is_empty(&self) -> bool {
         match &self.keys.set {
             AnySet::Integers(set) => set.extremes().is_none(),
+            AnySet::Wide(set) => set.extremes().is_none(),
             AnySet::Strings(set) => set.extremes().is_none(),
         }
     }
@@ -86,6 +87,17 @@ impl Filter {
                     }),
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| &values[row]),
                 }
+            }
+            (AnySet::Wide(set), Some(KeyColumn::Wide(values))) if is_equality => {
+                match self.rows.get_or_init(|| bloom(set)) {
+                    RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| &values[row]),
+                    RowIndex::Bitmap { .. } => BooleanBuffer::new_set(column.len()),
+                }
+            }
+            (AnySet::Wide(set), Some(KeyColumn::Wide(values))) => {
+                BooleanBuffer::collect_bool(values.len(), |row| {
+                    may_match(set, self.comparison, Some(&values[row]), Some(&values[row]))
+                })
             }
             (AnySet::Strings(set), Some(KeyColumn::Strings(values))) if is_equality => {
                 match self.rows.get_or_init(|| bloom(set)) {
@@ -131,6 +143,13 @@ impl Filter {
                         has_min.then(|| &lows[at]),
                         maxes.is_valid(at).then(|| &highs[at]),
                     )
+                })
+            }
+            (AnySet::Wide(set), Some(KeyColumn::Wide(lows)), Some(KeyColumn::Wide(highs))) => {
+                BooleanBuffer::collect_bool(count, |at| {
+                    let (min, max) =
+                        (mins.is_valid(at).then(|| &lows[at]), maxes.is_valid(at).then(|| &highs[at]));
+                    may_match(set, self.comparison, min, max)
                 })
             }
             (AnySet::Strings(set), Some(KeyColumn::Strings(lows)), Some(KeyColumn::Strings(highs))) => {

@@ -18,6 +18,7 @@ pub struct Keys {
 #[derive(Clone, Debug)]
 pub(crate) enum AnySet {
     Integers(KeySet<i64>),
+    Wide(KeySet<i128>),
     Strings(KeySet<Vec<u8>>),
 }
 
@@ -25,6 +26,7 @@ pub(crate) enum AnySet {
 #[derive(Clone, Copy)]
 pub enum ExactKeys<'a> {
     Integers(&'a [i64]),
+    Wide(&'a [i128]),
     Strings(&'a [Vec<u8>]),
 }
 
@@ -33,6 +35,7 @@ impl Keys {
     pub fn exact(&self) -> Option<ExactKeys<'_>> {
         match &self.set {
             AnySet::Integers(KeySet::Exact(keys)) => Some(ExactKeys::Integers(keys)),
+            AnySet::Wide(KeySet::Exact(keys)) => Some(ExactKeys::Wide(keys)),
             AnySet::Strings(KeySet::Exact(keys)) => Some(ExactKeys::Strings(keys)),
             _ => None,
         }
@@ -41,8 +44,9 @@ impl Keys {
     pub fn merge(&mut self, other: Self) -> Result<(), ArrowError> {
         match (&mut self.set, other.set) {
             (AnySet::Integers(mine), AnySet::Integers(theirs)) => mine.merge(theirs),
+            (AnySet::Wide(mine), AnySet::Wide(theirs)) => mine.merge(theirs),
             (AnySet::Strings(mine), AnySet::Strings(theirs)) => mine.merge(theirs),
-            _ => return Err(invalid("integer keys do not merge with string keys")),
+            _ => return Err(invalid("keys of different types do not merge")),
         }
         self.has_null |= other.has_null;
         Ok(())
@@ -52,6 +56,7 @@ impl Keys {
     pub fn shrink(&mut self, budget: usize, will_grow: bool) {
         match &mut self.set {
             AnySet::Integers(set) => set.shrink(budget, will_grow),
+            AnySet::Wide(set) => set.shrink(budget, will_grow),
             AnySet::Strings(set) => set.shrink(budget, will_grow),
         }
     }
@@ -59,6 +64,7 @@ impl Keys {
     pub fn bytes(&self) -> usize {
         match &self.set {
             AnySet::Integers(set) => set.bytes(),
+            AnySet::Wide(set) => set.bytes(),
             AnySet::Strings(set) => set.bytes(),
         }
     }
@@ -68,6 +74,7 @@ impl Keys {
     pub fn runs(&self) -> Option<usize> {
         match &self.set {
             AnySet::Integers(KeySet::Exact(keys)) => Some(keys.chunk_by(|a, b| a.abs_diff(*b) == 1).count()),
+            AnySet::Wide(KeySet::Exact(keys)) => Some(keys.chunk_by(|a, b| a.abs_diff(*b) == 1).count()),
             AnySet::Strings(KeySet::Exact(keys)) => Some(keys.len()),
             _ => None,
         }
@@ -81,6 +88,11 @@ impl Keys {
                 let step = |key: i64| key.wrapping_sub(std::mem::replace(&mut last, key)) as u64;
                 message.integer_steps = flatten(set, &mut message.bloom).into_iter().map(step).collect();
             }
+            AnySet::Wide(set) => {
+                message.are_wide = true;
+                message.strings =
+                    flatten(set, &mut message.bloom).iter().map(|key| key.to_le_bytes().into()).collect();
+            }
             AnySet::Strings(set) => {
                 message.are_bytes = true;
                 message.strings = flatten(set, &mut message.bloom);
@@ -92,6 +104,10 @@ impl Keys {
     pub fn decode(message: weir_proto::Keys) -> Result<Self, ArrowError> {
         let set = if message.are_bytes {
             AnySet::Strings(unflatten(message.strings, &message.bloom)?)
+        } else if message.are_wide {
+            let keys = message.strings.into_iter().map(|key| key.try_into().map(i128::from_le_bytes));
+            let keys = keys.collect::<Result<_, _>>().map_err(|_| invalid("a filter is cut short"))?;
+            AnySet::Wide(unflatten(keys, &message.bloom)?)
         } else {
             let keys = message.integer_steps.iter().scan(0i64, |key, &step| {
                 *key = key.wrapping_add(step as i64);
@@ -115,6 +131,7 @@ impl fmt::Display for Keys {
         }
         match &self.set {
             AnySet::Integers(set) => describe(set, f),
+            AnySet::Wide(set) => describe(set, f),
             AnySet::Strings(set) => describe(set, f),
         }
     }

@@ -103,10 +103,16 @@ fn floats_follow_sql() {
 
 #[test]
 fn strict_relations_allow_for_saturated_keys() {
-    let huge = Decimal128Array::from(vec![1i128 << 80]);
-    assert!(
-        filter(Decimal128Array::from(vec![1i128 << 70]), Comparison::Gt).test_ranges(&huge, &huge).value(0)
-    );
+    let huge = UInt64Array::from(vec![u64::MAX]);
+    assert!(filter(UInt64Array::from(vec![1 << 63]), Comparison::Gt).test_ranges(&huge, &huge).value(0));
     let five = Int32Array::from(vec![5]);
     assert!(!filter(five.clone(), Comparison::Gt).test_ranges(&five, &five).value(0));
+}
+
+#[test]
+fn wide_decimals_are_told_apart() {
+    let values = Decimal128Array::from(vec![1i128 << 80, (1 << 80) + 1, 1 << 81]);
+    let filter = filter(values.slice(1, 1), Comparison::Equal);
+    assert_eq!(bits(filter.test_rows(&values)), [false, true, false]);
+    assert_eq!(bits(filter.test_ranges(&values, &values)), [false, true, false]);
 }

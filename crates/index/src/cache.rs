@@ -130,7 +130,15 @@ impl IndexCache {
         change: &(dyn Fn(&mut Manifest) -> Result<()> + Sync),
     ) -> Result<Indexes> {
         let (manifest, listing) =
-            Manifest::update(&Folder::of(&table.location), &table.metadata.id, change).await?;
+            Manifest::update(&Folder::of(&table.location), &table.metadata.id, false, change).await?;
+        Ok(self.remember(table, manifest.into(), listing))
+    }
+
+    /// Writes the manifest again, so that the one which stands in for it says the same: it has every index, and no
+    /// bound of a dead segment.
+    pub async fn renew(&self, table: &Snapshot) -> Result<Indexes> {
+        let (manifest, listing) =
+            Manifest::update(&Folder::of(&table.location), &table.metadata.id, true, &|_| Ok(())).await?;
         Ok(self.remember(table, manifest.into(), listing))
     }
 
@@ -159,11 +167,6 @@ impl IndexCache {
 }
 
 impl Indexes {
-    /// Deletes the manifests before the newest, which have the least and the greatest keys of dead segments.
-    pub async fn delete_old_manifests(&self) -> Result<()> {
-        Listing::of(&self.folder).await?.trim(&self.folder, 1).await
-    }
-
     pub async fn coverage(&self, segment: &Segment, files: &FileIndex) -> Result<Arc<Coverage>> {
         let (items, name) = (&self.cache.items, Name::Coverage(files.serial(), segment.id));
         if let Some(Item::Coverage(coverage)) = items.get(&name) {

@@ -96,6 +96,9 @@ pub(crate) fn find_column(layout: &Layout, physical_path: &[String]) -> Option<C
 pub(crate) fn keys_of(values: &ArrayRef) -> Result<Cow<'_, [i64]>> {
     match KeyColumn::of(values) {
         Some(KeyColumn::Integers(keys)) => Ok(keys),
+        Some(KeyColumn::Wide(values)) => {
+            Ok(values.iter().map(|&value| key_of(KeyValue::Integer(value))).collect())
+        }
         Some(KeyColumn::Strings(texts)) => Ok(texts.into_iter().map(hashed).collect()),
         None => internal_err!("an index cannot hold values of type {}", values.data_type()),
     }
@@ -103,7 +106,7 @@ pub(crate) fn keys_of(values: &ArrayRef) -> Result<Cow<'_, [i64]>> {
 
 pub(crate) fn key_of(value: KeyValue) -> i64 {
     match value {
-        KeyValue::Integer(key) => key,
+        KeyValue::Integer(value) => value.try_into().unwrap_or_else(|_| hashed(&value.to_le_bytes())),
         KeyValue::Bytes(bytes) => hashed(bytes),
     }
 }
@@ -126,7 +129,10 @@ mod tests {
         let cases: [(ArrayRef, &[i64]); 3] = [
             (Arc::new(StringViewArray::from(vec![""])), &[0x2d06_8005_38d3_94c2 >> 16]),
             (Arc::new(Date32Array::from(vec![-1, 20_000])), &[-1, 20_000]),
-            (Arc::new(Decimal128Array::from(vec![125, 1 << 70, -1 << 70])), &[125, i64::MAX, i64::MIN]),
+            (
+                Arc::new(Decimal128Array::from(vec![125, -1 << 63, 1 << 64])),
+                &[125, i64::MIN, hashed(b"\0\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0")],
+            ),
         ];
         for (values, expected) in cases {
             assert_eq!(*keys_of(&values).unwrap(), *expected);

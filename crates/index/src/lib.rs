@@ -7,7 +7,7 @@
 //!
 //! 1. What is stored: `folder`, `key`, `part`, `segment`, `manifest`.
 //! 2. Writing it: `build`, `merge`, and `tiers`, which says what to merge.
-//! 3. Reading it: `selection`, `coverage`, `cache`, `forecast`, and on top `lookup`.
+//! 3. Reading it: `selection`, `coverage`, `cache`, `forecast`, `usage`, and on top `lookup`.
 
 mod build;
 mod cache;
@@ -22,16 +22,18 @@ mod part;
 mod segment;
 mod selection;
 mod tiers;
+mod usage;
 
 pub use build::{PartWriter, RunWriter};
 pub use cache::{IndexCache, Indexes};
 pub use coverage::{Coverage, Places};
 pub use folder::{Folder, Id};
 pub use key::Key;
-pub use lookup::{Effort, IndexUse, Lookup, Unused};
+pub use lookup::{Effort, Lookup};
 pub use manifest::{Index, Manifest};
 pub use merge::Merge;
 pub use part::Part;
 pub use segment::{BLOCK_ROWS, CoveredFile, Run, Segment};
 pub use selection::Selection;
 pub use tiers::{MAX_SEGMENT_ENTRIES, Occasion, Standing, groups_to_merge};
+pub use usage::{IndexUse, Unused};

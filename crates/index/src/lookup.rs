@@ -1,7 +1,6 @@
 //! Evaluates a pruning predicate with the indexes as one more input.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,16 +19,17 @@ use crate::key::{Key, key_of};
 use crate::manifest::Index;
 use crate::part::{PAGE_ENTRIES, Part, pages_with};
 use crate::segment::{BLOCK_ROWS, Segment};
-use crate::selection::Selection;
+use crate::selection::{Blocks, Selection};
+use crate::usage::{IndexUse, Unused};
 
 const CONCURRENT_READS: usize = 32;
 /// Of twice as many keys or more, about so many are looked up first.
 const SAMPLE_KEYS: usize = 256;
-/// A look-up of up to so many keys, or with so many hits, takes a millisecond or two.
-const FEW_KEYS: usize = 8192;
+/// A look-up of up to so many keys, or with so many hits, takes milliseconds.
+const FEW_KEYS: usize = 1 << 16;
 const FEW_HITS: u64 = 1 << 16;
 /// The rows that a scan reads in the time of one key's look-up.
-const ROWS_PER_KEY: u64 = 32;
+const ROWS_PER_KEY: u64 = 8;
 
 /// What a look-up may cost.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,75 +43,6 @@ pub enum Effort {
 pub struct Lookup {
     pub selection: Selection,
     pub uses: Vec<IndexUse>,
-}
-
-/// What came of one index in one scan.
-#[derive(Clone, Debug)]
-pub struct IndexUse {
-    pub name: String,
-    pub column: String,
-    pub unused: Option<Unused>,
-    keys: usize,
-    /// Of the files that were left to the index: those that it covers, and those in which it found a key.
-    extent: Extent,
-    files_hit: u64,
-    blocks_hit: u64,
-    files_not_covered: u64,
-    damaged_segments: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unused {
-    SwitchedOff,
-    /// The scan compares the column with no list of values.
-    NoKeys,
-    TooManyKeys,
-    MostBlocks,
-    NotCovered,
-}
-
-impl IndexUse {
-    fn new(index: &Index, layout: &Layout, key: &Key, unused: Option<Unused>) -> Self {
-        Self {
-            name: index.name.clone(),
-            column: layout.name_of(&key.path),
-            unused,
-            keys: 0,
-            extent: Extent::default(),
-            files_hit: 0,
-            blocks_hit: 0,
-            files_not_covered: 0,
-            damaged_segments: 0,
-        }
-    }
-}
-
-impl fmt::Display for IndexUse {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, column, keys, extent, files_hit, blocks_hit, .. } = self;
-        write!(f, "index {name} on {column}: ")?;
-        match self.unused {
-            None => write!(
-                f,
-                "{keys} keys lie in {files_hit} of {} files and {blocks_hit} of {} blocks",
-                extent.files, extent.blocks
-            ),
-            Some(Unused::SwitchedOff) => write!(f, "not used, since weir.index.enabled is false"),
-            Some(Unused::NoKeys) => {
-                write!(f, "not used, since the scan has no list of values that the column itself must equal")
-            }
-            Some(Unused::TooManyKeys) => write!(f, "not used, since there are too many keys"),
-            Some(Unused::MostBlocks) => write!(f, "not used, since the keys would hit most blocks"),
-            Some(Unused::NotCovered) => write!(f, "not used"),
-        }?;
-        if self.damaged_segments > 0 {
-            write!(f, ", and {} of its segments are missing or damaged", self.damaged_segments)?;
-        }
-        if self.files_not_covered > 0 {
-            write!(f, ", and {} files are not covered: run OPTIMIZE", self.files_not_covered)?;
-        }
-        Ok(())
-    }
 }
 
 /// The files that a look-up chooses among.
@@ -172,36 +103,39 @@ impl Indexes {
     ) -> Lookup {
         let (among, equalities) = (Among { files, candidates, effort }, predicate.equalities());
         let lookups = equalities.iter().map(|equality| self.look_up_one(equality, among)).collect_vec();
-        let (mut selections, mut uses) = (Vec::new(), Vec::<IndexUse>::new());
+        let (mut selections, mut uses) = (Vec::new(), BTreeMap::<String, (IndexUse, Blocks)>::new());
         let mut lookups = stream::iter(lookups).buffered(CONCURRENT_READS);
         while let Some(lookup) = lookups.next().await {
-            let (selection, used) = lookup.unzip();
-            selections.push(selection.flatten());
-            uses.extend(used);
+            let Some((found, used)) = lookup else {
+                selections.push(None);
+                continue;
+            };
+            let (all, blocks) =
+                uses.entry(used.name.clone()).or_insert_with(|| (used.clone(), Blocks::new()));
+            if all.unused.is_some() {
+                *all = used;
+            }
+            for (&file, more) in found.iter().flat_map(|it| &it.1) {
+                *blocks.entry(file).or_default() |= more;
+            }
+            selections.push(found.map(|(whole, blocks)| Selection::new(whole, blocks)));
         }
         let selection =
             evaluate(predicate, files, &mut selections.into_iter()).and(candidates.clone().into());
-        let by_index = uses.into_iter().into_grouping_map_by(|it| it.name.clone()).reduce(|sum, _, more| {
-            match (sum.unused, more.unused) {
-                (None, None) => IndexUse {
-                    keys: sum.keys + more.keys,
-                    files_hit: (sum.files_hit + more.files_hit).min(sum.extent.files),
-                    blocks_hit: (sum.blocks_hit + more.blocks_hit).min(sum.extent.blocks),
-                    ..sum
-                },
-                (None, _) => sum,
-                _ => more,
-            }
-        });
-        Lookup { selection, uses: by_index.into_values().sorted_by(|a, b| a.name.cmp(&b.name)).collect() }
+        let counted = |(used, blocks): (IndexUse, Blocks)| IndexUse {
+            files_hit: blocks.len() as u64,
+            blocks_hit: blocks.values().map(RoaringBitmap::len).sum(),
+            ..used
+        };
+        Lookup { selection, uses: uses.into_values().map(counted).collect() }
     }
 
-    /// `None` without an index on the column.
+    /// The files that the index says nothing of, and the blocks that it finds. `None` without one on the column.
     async fn look_up_one(
         &self,
         equality: &Equality<'_>,
         among: Among<'_>,
-    ) -> Option<(Option<Selection>, IndexUse)> {
+    ) -> Option<(Option<(BooleanBuffer, Blocks)>, IndexUse)> {
         let Among { files, candidates, .. } = among;
         let (index, key) =
             self.on(files.layout(), equality.path).filter(|it| it.1.is_read_as(equality.kind))?;
@@ -233,18 +167,17 @@ impl Indexes {
             other => other,
         };
         let Ok(hits) = hits.inspect_err(|why| used.unused = Some(*why)) else { return Some((None, used)) };
-        let mut partial = BTreeMap::<usize, RoaringBitmap>::new();
+        let mut partial = Blocks::new();
         for (file, block) in hits.blocks {
             partial.entry(file).or_default().insert(block);
         }
-        (used.keys, used.files_hit) = (equality.count().unwrap_or(0), partial.len() as u64);
-        used.blocks_hit = partial.values().map(RoaringBitmap::len).sum();
+
         let mut whole = !&covered_by(&relevant, files);
         if equality.passes_null {
             let has_null = files.bounds(equality.path).map(|bounds| bounds.has_null());
             whole = &whole | &has_null.unwrap_or_else(|| BooleanBuffer::new_set(files.len()));
         }
-        Some((Some(Selection::new(whole, partial)), used))
+        Some((Some((whole, partial)), used))
     }
 
     async fn search_if_it_pays(

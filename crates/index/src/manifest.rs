@@ -133,11 +133,6 @@ impl Listing {
         }
         Ok(Some(Manifest { table_id: table_id.into(), indexes: Vec::new() }))
     }
-
-    /// Deletes all but the newest `kept`.
-    pub(crate) async fn trim(&self, folder: &Folder, kept: usize) -> Result<()> {
-        folder.delete_paths(self.0.iter().skip(kept).map(|it| it.1.location.clone()).collect()).await
-    }
 }
 
 impl Manifest {
@@ -157,9 +152,11 @@ impl Manifest {
     }
 
     /// `change` runs again if another came first, or may have, and must then do nothing that it has done already.
+    /// With `renews`, a manifest is written even if nothing changes, unless there is none.
     pub(crate) async fn update(
         folder: &Folder,
         table_id: &str,
+        renews: bool,
         change: &(dyn Fn(&mut Self) -> Result<()> + Sync),
     ) -> Result<(Self, Listing)> {
         let mut listing = Listing::of(folder).await?;
@@ -167,7 +164,7 @@ impl Manifest {
             let (before, known) = Self::read(folder, table_id, listing).await?;
             let mut after = before.clone();
             change(&mut after)?;
-            if after == before {
+            if after == before && (!renews || known.0.is_empty()) {
                 return Ok((after, known));
             }
             folder.check_inside()?;
@@ -178,10 +175,10 @@ impl Manifest {
             listing = Listing::of(folder).await?;
             if is_own && listing.newest() == number {
                 // The one before stands in for this one, should it be damaged.
-                if let Err(error) = listing.trim(folder, 2).await {
+                let old = listing.0.drain(listing.0.len().min(2)..).map(|it| it.1.location).collect();
+                if let Err(error) = folder.delete_paths(old).await {
                     tracing::warn!(table = %folder.table, %error, "old manifests of indexes are left behind");
                 }
-                listing.0.truncate(2);
                 return Ok((after, listing));
             }
         }

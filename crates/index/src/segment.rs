@@ -2,6 +2,7 @@
 
 use bytes::{Buf, BufMut};
 use datafusion_common::Result;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
@@ -13,7 +14,8 @@ use crate::part::Part;
 pub const BLOCK_ROWS: u64 = 1024;
 const FILE_BYTES: usize = 24;
 /// How many of a part's pages are checked at a time.
-const CHECKED_PAGES: usize = 512;
+const CHECKED_PAGES: usize = 128;
+const CONCURRENT_CHECKS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CoveredFile {
@@ -120,13 +122,15 @@ impl Segment {
 
     /// Fails if a part is missing or damaged. Damage within a page shows only `with_pages`.
     pub async fn check_parts(&self, folder: &Folder, with_pages: bool) -> Result<()> {
-        for part in &self.parts {
+        let check = async |part: &Part| {
             let directory = part.directory(folder).await?;
             for pages in directory.chunks(CHECKED_PAGES).filter(|_| with_pages) {
                 part.read(folder, &pages.iter().collect_vec()).await?;
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        let checks = self.parts.iter().map(check).collect_vec();
+        stream::iter(checks).buffer_unordered(CONCURRENT_CHECKS).try_collect().await
     }
 
     fn list_bytes(&self) -> u64 {

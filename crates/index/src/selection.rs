@@ -10,16 +10,19 @@ use roaring::RoaringBitmap;
 
 use crate::segment::BLOCK_ROWS;
 
+/// By the position of their file.
+pub(crate) type Blocks = BTreeMap<usize, RoaringBitmap>;
+
 #[derive(Clone, Debug)]
 pub struct Selection {
     /// The files in which any row may be wanted.
     whole: BooleanBuffer,
     /// Some blocks of each of some other files.
-    partial: BTreeMap<usize, RoaringBitmap>,
+    partial: Blocks,
 }
 
 impl Selection {
-    pub(crate) fn new(whole: BooleanBuffer, mut partial: BTreeMap<usize, RoaringBitmap>) -> Self {
+    pub(crate) fn new(whole: BooleanBuffer, mut partial: Blocks) -> Self {
         partial.retain(|&file, blocks| !whole.value(file) && !blocks.is_empty());
         Self { whole, partial }
     }

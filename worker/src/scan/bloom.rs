@@ -77,15 +77,16 @@ impl BloomFilters {
     ) -> bool {
         let Some(filter) = self.0.get(&(group, leaf)) else { return true };
         equality.keys(1).any(|key| match (key, column.physical_type()) {
-            (KeyValue::Integer(i64::MIN | i64::MAX), _) => true,
             (KeyValue::Integer(key), Physical::INT32) => {
                 i32::try_from(key).is_ok_and(|key| filter.check(&key))
             }
-            (KeyValue::Integer(key), Physical::INT64) => filter.check(&key),
+            (KeyValue::Integer(key), Physical::INT64) => {
+                i64::try_from(key).is_ok_and(|key| filter.check(&key))
+            }
             (KeyValue::Integer(key), Physical::FIXED_LEN_BYTE_ARRAY)
                 if (1..=16).contains(&column.type_length()) =>
             {
-                filter.check(&i128::from(key).to_be_bytes()[16 - column.type_length() as usize..])
+                filter.check(&key.to_be_bytes()[16 - column.type_length() as usize..])
             }
             (KeyValue::Bytes(key), Physical::BYTE_ARRAY) => filter.check(key),
             _ => true,

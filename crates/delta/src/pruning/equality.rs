@@ -1,7 +1,6 @@
 //! The tests that a column equals one of some values, which an index or a Bloom filter can answer.
 
 use arrow::datatypes::DataType;
-use itertools::Either;
 use weir_filter::{ExactKeys, Filter};
 
 use super::MonotonicExpr;
@@ -14,50 +13,41 @@ pub struct Equality<'a> {
     pub passes_null: bool,
     keys: Option<ExactKeys<'a>>,
     /// What a cast multiplies the column's unscaled values by.
-    factor: i64,
+    factor: i128,
 }
 
-/// A value of a column as filters see it. Integers are unscaled, and those beyond 64 bits saturate.
+/// A value of a column as filters see it. Decimals are unscaled.
 #[derive(Clone, Copy)]
 pub enum KeyValue<'a> {
-    Integer(i64),
+    Integer(i128),
     Bytes(&'a [u8]),
 }
 
 impl<'a> Equality<'a> {
     pub(super) fn of(key: &'a MonotonicExpr, filter: &'a Filter) -> Option<Self> {
         let (factor, keys) = (key.factor.filter(|_| filter.is_equality())?, filter.keys().exact());
-        // A saturated key says nothing of the value that it was before the cast.
-        let is_saturated = matches!(keys, Some(ExactKeys::Integers([i64::MIN, ..] | [.., i64::MAX])));
-        let passes_null = filter.passes_null();
-        (factor == 1 || !is_saturated).then_some(Self {
-            path: &key.path,
-            kind: &key.kind,
-            passes_null,
-            keys,
-            factor,
-        })
+        Some(Self { path: &key.path, kind: &key.kind, passes_null: filter.passes_null(), keys, factor })
     }
 
     /// Of the values, unless they are too many to have been kept.
     pub fn count(&self) -> Option<usize> {
         Some(match self.keys? {
             ExactKeys::Integers(keys) => keys.len(),
+            ExactKeys::Wide(keys) => keys.len(),
             ExactKeys::Strings(keys) => keys.len(),
         })
     }
 
     /// One in each `step` of the values, if they have a [`Self::count`].
     pub fn keys(&self, step: usize) -> impl Iterator<Item = KeyValue<'a>> {
-        let factor = self.factor;
-        self.keys.into_iter().flat_map(move |keys| match keys {
-            ExactKeys::Integers(keys) => {
-                let reachable = keys.iter().step_by(step).filter(move |key| *key % factor == 0);
-                Either::Left(reachable.map(move |key| KeyValue::Integer(key / factor)))
-            }
-            ExactKeys::Strings(keys) => {
-                Either::Right(keys.iter().step_by(step).map(|key| KeyValue::Bytes(key)))
-            }
+        let before_cast = |key: i128| match self.factor {
+            1 => Some(KeyValue::Integer(key)),
+            factor => (key % factor == 0).then_some(KeyValue::Integer(key / factor)),
+        };
+        (0..self.count().unwrap_or(0)).step_by(step).filter_map(move |at| match self.keys? {
+            ExactKeys::Integers(keys) => before_cast(keys[at].into()),
+            ExactKeys::Wide(keys) => before_cast(keys[at]),
+            ExactKeys::Strings(keys) => Some(KeyValue::Bytes(&keys[at])),
         })
     }
 }

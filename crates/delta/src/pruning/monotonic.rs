@@ -27,7 +27,7 @@ pub struct MonotonicExpr {
     /// Whether they take instants to local time, which a change of the clocks sets back by up to a day.
     is_local: bool,
     /// What they multiply an unscaled value by, if they do no more than that.
-    pub(super) factor: Option<i64>,
+    pub(super) factor: Option<i128>,
 }
 
 impl MonotonicExpr {
@@ -80,7 +80,7 @@ impl MonotonicExpr {
 }
 
 /// What a cast multiplies an unscaled value by, if it loses nothing.
-fn factor_of(from: &DataType, to: &DataType) -> Option<i64> {
+fn factor_of(from: &DataType, to: &DataType) -> Option<i128> {
     let scale = |kind: &DataType| match kind {
         DataType::Decimal128(_, scale) => Some(i32::from(*scale)),
         other => other.is_signed_integer().then_some(0),
@@ -90,7 +90,7 @@ fn factor_of(from: &DataType, to: &DataType) -> Option<i64> {
         (DataType::Timestamp(unit, Some(_)), DataType::Timestamp(other, Some(_))) => {
             (unit == other).then_some(1)
         }
-        _ => 10i64.checked_pow((scale(to)? - scale(from)?).try_into().ok()?),
+        _ => 10i128.checked_pow((scale(to)? - scale(from)?).try_into().ok()?),
     }
 }
 

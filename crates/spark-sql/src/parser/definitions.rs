@@ -46,7 +46,7 @@ impl StatementParser<'_> {
                 self.after("comment", Self::value)?;
                 Ok(Statement::CreateSchema { name, if_not_exists: if_exists != IfExists::Fail })
             }
-            None => self.expected("TABLE, VIEW, FUNCTION or SCHEMA"),
+            None => self.expected("TABLE, VIEW, INDEX, FUNCTION or SCHEMA"),
         }
     }
 
@@ -226,7 +226,7 @@ impl StatementParser<'_> {
                     cascade: self.one_of(&["cascade", "restrict"]) == Some("cascade"),
                 })
             }
-            None => self.expected("TABLE, VIEW, FUNCTION or SCHEMA"),
+            None => self.expected("TABLE, VIEW, INDEX, FUNCTION or SCHEMA"),
         }
     }
 }
