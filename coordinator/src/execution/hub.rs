@@ -200,7 +200,8 @@ impl Hub {
                     scan.listing.files.among(&selection.map_or(passed.clone(), |it| &it.files() & &passed));
                 scan.passed = (!is_late).then_some(passed);
                 let with_bounds = scan.listing.wants_bounds || (is_late && scan.threshold.is_none());
-                let allow = |add: &_| self.access.check_file(&scan.listing.snapshot.location, add);
+                let location = scan.listing.snapshot.location.clone();
+                let allow = self.access.file_checker(&location);
                 let splits = assign_splits(
                     &scan.listing,
                     &files,

@@ -39,6 +39,21 @@ impl Access {
         self.check(table.url()).and_then(|()| self.check(table.child("_delta_log")?.url()))
     }
 
+    /// [`Self::check_file`] for many files of one table, which follows the links to its folder only once.
+    pub fn file_checker<'a>(&'a self, table: &'a Location) -> impl Fn(&Add) -> Result<()> + 'a {
+        let folder = table.local_path().filter(|_| self.0.is_some() && self.check(table.url()).is_ok());
+        move |add| {
+            let is_plain_name = |name: &str| {
+                name.starts_with(|it: char| it.is_ascii_alphanumeric())
+                    && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+            };
+            let lies_in_folder = add.deletion_vector.is_none()
+                && is_plain_name(&add.path)
+                && folder.as_ref().is_some_and(|folder| !folder.join(&add.path).is_symlink());
+            if lies_in_folder { Ok(()) } else { self.check_file(table, add) }
+        }
+    }
+
     /// A log may name any path, so without this a table could read files outside the permitted folders.
     pub fn check_file(&self, table: &Location, add: &Add) -> Result<()> {
         if self.0.is_none() {

@@ -10,6 +10,7 @@ use arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, Literal};
 use datafusion::physical_expr::utils::reassign_expr_columns;
 use weir_filter::Filter;
 
@@ -19,6 +20,9 @@ const MAX_PASS_RATE: f64 = 0.9;
 const PAUSE_BATCHES: u32 = 15;
 /// When fewer than one row in this many is left, a filter is evaluated only on those.
 const SPARSE_RATIO: usize = 4;
+/// Parquet's reader skips only gaps of about so many rows. Each pass over a file has a cost of its own.
+const LEADING_PASS_RATE: f64 = 1.0 / 64.0;
+const MAX_LEADING: usize = 3;
 
 /// The selectivity that a task has observed so far.
 #[derive(Debug, Default)]
@@ -27,9 +31,31 @@ pub(super) struct Selectivity {
     kept: AtomicU64,
     /// Places where a kept row follows a dropped one, or the reverse.
     transitions: AtomicU64,
+    /// For each predicate of the scan, the rows that reached it and those that it kept.
+    by_predicate: Vec<[AtomicU64; 2]>,
 }
 
 impl Selectivity {
+    pub(super) fn new(predicates: usize) -> Self {
+        Self { by_predicate: (0..predicates).map(|_| Default::default()).collect(), ..Self::default() }
+    }
+
+    /// Those of `predicates` to evaluate one by one before the others' columns are decoded. There are none unless
+    /// the first leaves so few rows that the gaps are worth skipping.
+    pub(super) fn leading(&self, predicates: &[PhysicalExprRef]) -> Vec<usize> {
+        let rate = |at: usize| {
+            let [seen, kept] = self.by_predicate[at].each_ref().map(|count| count.load(Relaxed));
+            (kept + 1) as f64 / (seen + 1) as f64
+        };
+        let mut leading: Vec<_> = (0..predicates.len())
+            .filter(|&at| cannot_fail(&predicates[at]))
+            .map(|at| (rate(at), at))
+            .collect();
+        leading.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let pays = leading.first().is_some_and(|first| first.0 <= LEADING_PASS_RATE);
+        leading.into_iter().take_while(|it| pays && it.0 < 0.5).take(MAX_LEADING).map(|it| it.1).collect()
+    }
+
     pub(super) fn add(&self, mask: &BooleanBuffer) {
         let Some(pairs) = mask.len().checked_sub(1) else { return };
         self.seen.fetch_add(mask.len() as u64, Relaxed);
@@ -46,8 +72,20 @@ impl Selectivity {
     }
 }
 
+/// Whether it compares a column with constants, and so needs no earlier predicate to guard it.
+fn cannot_fail(predicate: &PhysicalExprRef) -> bool {
+    let compares = predicate.is::<InListExpr>()
+        || predicate.downcast_ref::<BinaryExpr>().is_some_and(|it| it.op().negate().is_some());
+    let children = predicate.children();
+    compares
+        && children
+            .split_first()
+            .is_some_and(|(first, rest)| first.is::<Column>() && rest.iter().all(|it| it.is::<Literal>()))
+}
+
 pub(super) struct RowFilter {
-    predicates: Vec<PhysicalExprRef>,
+    /// Each after its place among those of the scan.
+    predicates: Vec<(usize, PhysicalExprRef)>,
     /// The fraction of the rows that they passed when they were last used.
     predicates_pass_rate: f64,
     /// The most selective first.
@@ -98,13 +136,13 @@ impl RuntimeFilterState {
 impl RowFilter {
     /// A filter for batches of `schema`.
     pub(super) fn new(
-        predicates: &[PhysicalExprRef],
+        predicates: &[(usize, &PhysicalExprRef)],
         runtime_filters: &[(PhysicalExprRef, Arc<Filter>)],
         schema: &Schema,
     ) -> Result<Self> {
         let bind = |expr: &PhysicalExprRef| reassign_expr_columns(expr.clone(), schema);
         Ok(Self {
-            predicates: predicates.iter().map(bind).collect::<Result<_>>()?,
+            predicates: predicates.iter().map(|&(at, it)| Ok((at, bind(it)?))).collect::<Result<_>>()?,
             predicates_pass_rate: 1.0,
             runtime_filters: runtime_filters
                 .iter()
@@ -121,7 +159,7 @@ impl RowFilter {
     }
 
     /// Whatever dropped the most of the last batch goes first.
-    pub(super) fn evaluate(&mut self, batch: &RecordBatch) -> Result<BooleanBuffer> {
+    pub(super) fn evaluate(&mut self, batch: &RecordBatch, observed: &Selectivity) -> Result<BooleanBuffer> {
         let mut mask = BooleanBuffer::new_set(batch.num_rows());
         let first = self
             .runtime_filters
@@ -130,7 +168,7 @@ impl RowFilter {
             mask = runtime_filter.apply(batch, mask)?;
         }
         let before = mask.count_set_bits();
-        mask = self.apply_predicates(batch, mask)?;
+        mask = self.apply_predicates(batch, mask, observed)?;
         if before > 0 {
             self.predicates_pass_rate = mask.count_set_bits() as f64 / before as f64;
         }
@@ -142,11 +180,17 @@ impl RowFilter {
     }
 
     /// Takes the rows that fail a predicate out of `mask`.
-    fn apply_predicates(&self, batch: &RecordBatch, mut mask: BooleanBuffer) -> Result<BooleanBuffer> {
+    fn apply_predicates(
+        &self,
+        batch: &RecordBatch,
+        mut mask: BooleanBuffer,
+        observed: &Selectivity,
+    ) -> Result<BooleanBuffer> {
         let rows = batch.num_rows();
-        for predicate in &self.predicates {
+        for (at, predicate) in &self.predicates {
+            let before = mask.count_set_bits();
             let on_survivors = || predicate.evaluate_selection(batch, &BooleanArray::new(mask.clone(), None));
-            let verdict = match mask.count_set_bits() {
+            let verdict = match before {
                 0 => break,
                 left if left * 16 < rows => on_survivors(),
                 // An earlier predicate may be there to guard this one, as in `b <> 0 AND a / b > 1`.
@@ -159,6 +203,9 @@ impl RowFilter {
             if let Some(valid) = verdict.nulls() {
                 mask = &mask & valid.inner();
             }
+            let [seen, kept] = &observed.by_predicate[*at];
+            seen.fetch_add(before as u64, Relaxed);
+            kept.fetch_add(mask.count_set_bits() as u64, Relaxed);
         }
         Ok(mask)
     }

@@ -13,7 +13,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowPredicateFn, RowFilter as ParquetRowFilter};
+use parquet::arrow::arrow_reader::{
+    ArrowPredicate, ArrowPredicateFn, ArrowReaderMetadata, RowFilter as ParquetRowFilter,
+};
 use roaring::RoaringTreemap;
 use weir_delta::{
     Add, FileIndex, LegacyCalendar, PruningPredicate, Tracked, partition_values, read_deletion_vector,
@@ -126,39 +128,69 @@ impl<'a> SplitReader<'a> {
 
         let (groups, selection) = rows.row_selection(&groups.spans);
         let stored = footer.schema().fields();
-        let mask = |projection: &FileProjection| {
-            ProjectionMask::roots(footer.parquet_schema(), projection.roots.iter().copied())
-        };
-        let first = self.projection(&filtered, stored, calendar.as_ref())?;
         let mut projection = self.projection(&all, stored, calendar.as_ref())?;
-        let (weight, mut filter) = (Weight::of(&footer, &groups, &mask(&projection)), None);
+        let weight = Weight::of(&footer, &groups, &mask(&footer, &projection));
         self.held_bytes = weight.held_bytes(task);
         // A filter would take a second pass over the few rows that an index has left.
-        let decodes_late = weight.is_fetched_whole(task)
-            && split.runs.is_empty()
-            && !first.roots.is_empty()
-            && first.roots.len() < projection.roots.len()
-            && !projection.needs_positions()
-            && task.selectivity.favours_late_decoding();
+        let filter =
+            match weight.is_fetched_whole(task) && split.runs.is_empty() && !projection.needs_positions() {
+                true => self.early_filter(&footer, calendar.as_ref(), projection.roots.len())?,
+                false => None,
+            };
+        let decodes_late = filter.is_some();
         if decodes_late {
-            let (task, mut row_filter) =
-                (task.clone(), RowFilter::new(plan.predicates(), &self.probes, &first.schema)?);
-            let predicate = ArrowPredicateFn::new(mask(&first), move |batch| {
-                let passed = first
-                    .fill(&task, &batch, &mut std::iter::empty())
-                    .and_then(|batch| row_filter.evaluate(&batch));
-                // Without a class of its own, a division by zero would come out of the reader as a
-                // damaged file.
-                let passed = passed.map_err(|error| DataFusionError::from(Error::from(error)))?;
-                task.selectivity.add(&passed);
-                Ok(BooleanArray::new(passed, None))
-            });
-            filter = Some(ParquetRowFilter::new(vec![Box::new(predicate)]));
             projection = self.projection(&returned, stored, calendar.as_ref())?;
         }
-        let decoding = Decoding { groups, selection, filter, columns: mask(&projection) };
+        let decoding = Decoding { groups, selection, filter, columns: mask(&footer, &projection) };
         let batches = decoding.start(task, file, &footer, &weight).map_err(&unreadable)?;
         self.finish(batches.map_err(unreadable).boxed(), projection, rows, !decodes_late)
+    }
+
+    /// The scan's predicates and filters as passes of Parquet's reader, if that spares decoding some of the `columns`
+    /// that it reads in all.
+    fn early_filter(
+        &self,
+        footer: &ArrowReaderMetadata,
+        calendar: Option<&LegacyCalendar>,
+        columns: usize,
+    ) -> Result<Option<ParquetRowFilter>> {
+        let (predicates, selectivity) = (self.task.plan.predicates(), &self.task.selectivity);
+        let tested = |predicates: &[(usize, &PhysicalExprRef)], probes: &[(PhysicalExprRef, Arc<Filter>)]| {
+            let columns = columns_of(predicates.iter().map(|it| it.1).chain(probes.iter().map(|it| &it.0)));
+            self.projection(&columns, footer.schema().fields(), calendar)
+        };
+        let mut rest = predicates.iter().enumerate().collect_vec();
+        let first = tested(&rest, &self.probes)?.roots.len();
+        // In object storage, each pass is a round trip.
+        let has_passes = first > 1 && self.task.location.url().scheme() == "file";
+        let leading = if has_passes { selectivity.leading(predicates) } else { Vec::new() };
+        if leading.is_empty() && !(first < columns && selectivity.favours_late_decoding()) {
+            return Ok(None);
+        }
+        rest.retain(|it| !leading.contains(&it.0));
+        let mut passes = leading.iter().map(|&at| (vec![(at, &predicates[at])], &[][..])).collect_vec();
+        passes.extend((!rest.is_empty() || !self.probes.is_empty()).then_some((rest, &self.probes[..])));
+        let mut filters = Vec::<Box<dyn ArrowPredicate>>::new();
+        for (predicates, probes) in passes {
+            let (task, projection, is_first) =
+                (self.task.clone(), tested(&predicates, probes)?, filters.is_empty());
+            if projection.roots.is_empty() {
+                return Ok(None);
+            }
+            let mut row_filter = RowFilter::new(&predicates, probes, &projection.schema)?;
+            filters.push(Box::new(ArrowPredicateFn::new(mask(footer, &projection), move |batch| {
+                let passed = projection
+                    .fill(&task, &batch, &mut std::iter::empty())
+                    .and_then(|batch| row_filter.evaluate(&batch, &task.selectivity));
+                // Without a class of its own, a division by zero would come out of the reader as a damaged file.
+                let passed = passed.map_err(|error| DataFusionError::from(Error::from(error)))?;
+                if is_first {
+                    task.selectivity.add(&passed);
+                }
+                Ok(BooleanArray::new(passed, None))
+            })));
+        }
+        Ok((!filters.is_empty()).then(|| ParquetRowFilter::new(filters)))
     }
 
     async fn open_text(&self, format: &TextFormat, columns: &BTreeSet<usize>) -> Result<Batches> {
@@ -285,8 +317,13 @@ impl<'a> SplitReader<'a> {
         let task = self.task.clone();
         let plan = &task.plan;
         let has_filters = !plan.predicates().is_empty() || !self.probes.is_empty();
-        let row_filter = (must_filter && has_filters)
-            .then(|| RowFilter::new(plan.predicates(), &self.probes, &projection.schema));
+        let row_filter = (must_filter && has_filters).then(|| {
+            RowFilter::new(
+                &plan.predicates().iter().enumerate().collect_vec(),
+                &self.probes,
+                &projection.schema,
+            )
+        });
         let mut row_filter = row_filter.transpose()?;
         let top = plan
             .top()
@@ -298,7 +335,10 @@ impl<'a> SplitReader<'a> {
 
         let batches = decoded.map(move |batch| {
             let mut batch = projection.fill(&task, &batch?, &mut positions)?;
-            let passed = row_filter.as_mut().map(|row_filter| row_filter.evaluate(&batch)).transpose()?;
+            let passed = row_filter
+                .as_mut()
+                .map(|row_filter| row_filter.evaluate(&batch, &task.selectivity))
+                .transpose()?;
             if top.is_none() {
                 batch = batch.project(&output)?;
             }
@@ -315,6 +355,10 @@ impl<'a> SplitReader<'a> {
         });
         Ok(batches.boxed())
     }
+}
+
+fn mask(footer: &ArrowReaderMetadata, projection: &FileProjection) -> ProjectionMask {
+    ProjectionMask::roots(footer.parquet_schema(), projection.roots.iter().copied())
 }
 
 fn columns_of<'a>(expressions: impl IntoIterator<Item = &'a PhysicalExprRef>) -> BTreeSet<usize> {

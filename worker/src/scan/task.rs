@@ -64,7 +64,7 @@ impl ScanTask {
             static_pruning: PruningPredicate::All(
                 plan.predicates().iter().map(|it| PruningPredicate::may_hold(it, &plan.schema)).collect(),
             ),
-            selectivity: Selectivity::default(),
+            selectivity: Selectivity::new(plan.predicates().len()),
             best: BestKeys::default(),
             next_split: AtomicUsize::new(0),
             rows_returned: AtomicUsize::new(0),
