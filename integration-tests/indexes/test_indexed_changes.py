@@ -52,7 +52,9 @@ def test_a_change_opens_only_the_files_of_its_rows(db, vectors):
             db.query(sql)
         assert len(opened) == holders, sql
     expected = START | {2000: 1, 2001: 1, 2019: 1, 2002: 2, 2003: 2}
-    assert read_back(table, "k, v") == Counter((k, v) for k, v in expected.items() if k not in (2004, 2005, 2006))
+    assert read_back(table, "k, v") == Counter(
+        (k, v) for k, v in expected.items() if k not in (2004, 2005, 2006)
+    )
 
 
 @pytest.mark.parametrize("vectors", [False, True])

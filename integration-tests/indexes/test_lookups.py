@@ -90,7 +90,9 @@ def test_a_scan_reads_only_the_blocks_that_hold_its_keys(db, lake):
     assert figures["files_skipped_static"] == figures["files_skipped_index"] == FILES - 1
     db.query(sql)
     [scan] = recorded_scans(db, sql)
-    assert scan["indexes"] == f"index by_id on event_id: the keys lie in 1 of {FILES} files and 1 of 72 blocks"
+    assert (
+        scan["indexes"] == f"index by_id on event_id: the keys lie in 1 of {FILES} files and 1 of 72 blocks"
+    )
 
 
 def test_a_scan_says_why_an_index_was_not_used(embedded, lake):
