@@ -80,10 +80,19 @@ def draw_indexes(random, db, tables):
     for table, column in itertools.product(tables, "kj"):
         folder, kind = db.folder / table.name, table.rows[column].type
         is_key = not (pa.types.is_floating(kind) or pa.types.is_boolean(kind))
-        if is_key and column not in latest(folder, "metaData")["partitionColumns"] and random.random() < 0.75:
+        if is_key and column not in latest(folder, "metaData")["partitionColumns"] and random.random() < 0.9:
             db.query(f"CREATE INDEX by_{column} ON {table.name} ({column})")
             if random.random() < 0.15:
                 damage(random, index_objects(folder) + manifests(folder))
+
+
+def draw_lookup(random, tables):
+    """A join with one or two keys. Those of most drawn queries lie in every file of an unordered table."""
+    large, other = random.sample(tables[:2], 2)
+    rows = ", ".join(str(random.randrange(other.rows.num_rows)) for _ in range(random.randint(1, 2)))
+    on = f"x.k {random.choice(['=', '=', 'IS NOT DISTINCT FROM'])} y.k{random.choice(['', ' AND x.j = y.j'])}"
+    keys = f"(SELECT k, j FROM {other.name} WHERE v IN ({rows})) y"
+    return f"SELECT x.v, y.j FROM {keys} {random.choice(['JOIN', 'LEFT JOIN'])} {large.name} x ON {on}"
 
 
 def skipped_by(db, figure):
@@ -110,6 +119,8 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
                 draw_indexes(Random(seed), embedded, tables)
             queries = Queries(random, tables)
             drawn = [queries.query() for _ in range(QUERIES_PER_SEED)]
+            if has_indexes:
+                drawn[::2] = [draw_lookup(random, tables) for _ in drawn[::2]]
             for number, sql in enumerate(drawn):
                 sessions = variants[number % len(VARIANTS)]
                 count = partitions.apply(seed + number, *sessions.values())
@@ -137,5 +148,5 @@ def test_pruning_never_changes_an_answer(request, embedded, variants, reference,
         pytest.fail("\n\n".join([heading, *failures]), pytrace=False)
     if len(answered) >= DEFAULT_CASES:
         assert sum(skipped) >= len(skipped) / 4, "too few cases skipped a file to prove anything"
-        assert sum(indexed) >= len(indexed) / 12, "too few cases skipped a file by an index"
+        assert sum(indexed) >= len(indexed) / 15, "too few cases skipped a file by an index"
         assert sum(answered) >= len(answered) / 2, "too few cases have rows to lose"

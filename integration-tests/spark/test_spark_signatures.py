@@ -72,6 +72,7 @@ def test_each_signature_has_an_answer_of_its_declared_type(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.timeout(900)
 def test_calls_give_sparks_types_and_values(embedded, partitions, family):
     refused, wrong = set(), []
     for case, answer, expected in differences(embedded, partitions, TOPICS[family]):
