@@ -77,8 +77,8 @@ def draw_table(
         partition_by = []
     files = [draw_file(random, part) for part in draw_parts(random, rows, partition_by)]
     write_table(folder, files, partition_by)
-    ordered = [sorted(file.rows["k"].drop_null().to_pylist(), key=ascending) for file in files]
-    return Table(folder.name, rows, [key for keys in ordered for key in keys[:1] + keys[-1:]])
+    by_file = [sorted(file.rows["k"].drop_null().to_pylist(), key=ascending) for file in files]
+    return Table(folder.name, rows, [key for keys in by_file for key in keys[:1] + keys[-1:]])
 
 
 def draw_parts(random: Random, rows: pa.Table, partition_by: Sequence[str]) -> Iterator[pa.Table]:
