@@ -8,7 +8,7 @@ use weir_spark_sql::quoted;
 
 use super::{Advice, Advisor, WORTHWHILE, fraction_read};
 use crate::execution::{ScanSummary, SoughtKey};
-use crate::indexes::IndexStatus;
+use crate::indexes::{IndexStatus, free_name};
 
 /// A scan of fewer files leaves too little to save.
 const LEAST_FILES: u64 = 10;
@@ -54,8 +54,7 @@ impl Advisor<'_> {
         let (before, after) =
             (HumanBytes(scan.bytes_read), HumanBytes((scan.bytes_read as f64 * fraction) as u64));
         let stem = format!("by_{}", key.column.replace('.', "_")).to_lowercase();
-        let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
-        let name = names.find(|name| self.indexes.iter().all(|it| it.name.to_lowercase() != *name))?;
+        let name = free_name(&stem, |name| self.indexes.iter().any(|it| it.name.to_lowercase() == name));
         let advice = Advice {
             problem: "a key has no index",
             evidence: format!(

@@ -11,18 +11,15 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use itertools::Itertools;
 use weir_delta::{ColumnPath, Snapshot, TargetSizes};
-use weir_spark_sql::TableName;
-use weir_spark_sql::quoted;
+use weir_spark_sql::{TableName, quoted};
 
 use crate::activity::Monitor;
-use crate::execution::ScanSummary;
+use crate::execution::{PAGE_ROWS, ScanSummary};
 use crate::indexes::IndexStatus;
 use crate::settings::{Setting, Settings};
 
 /// Advice is worth following if the scan then reads at most this fraction of what it did.
 const WORTHWHILE: f64 = 0.4;
-/// The rows of a page, which is the least that a scan reads of a column.
-const PAGE_ROWS: f64 = 20_000.0;
 
 pub struct Advice {
     pub problem: &'static str,
@@ -97,7 +94,7 @@ fn fraction_read(scan: &ScanSummary, runs: f64, files: f64) -> f64 {
     let rows = scan.rows_in_files.max(1) as f64;
     let hit = |pieces: f64| (scan.rows_kept as f64 / rows + 1.0 - (-runs / pieces).exp()).clamp(1e-6, 1.0);
     // Pages are skipped within a file, but its dictionaries and its footer are read in full.
-    (hit(files) * hit(files.max(rows / PAGE_ROWS))).sqrt()
+    (hit(files) * hit(files.max(rows / PAGE_ROWS as f64))).sqrt()
 }
 
 /// The sizes that `OPTIMIZE` would work to.

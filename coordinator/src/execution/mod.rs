@@ -16,3 +16,4 @@ pub(crate) use self::executor::{Executor, Finish, Job, Observer};
 pub(crate) use self::relay::PAUSE;
 pub use self::report::ScanSummary;
 pub(crate) use self::report::{JoinKey, ScanReport, SoughtKey};
+pub(crate) use self::splits::PAGE_ROWS;

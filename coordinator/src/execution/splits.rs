@@ -12,8 +12,8 @@ use weir_proto::Split;
 /// No file is cut into slices smaller than this.
 const SLICE_BYTES: u64 = 2 << 20;
 
-/// The rows that a scan decompresses to get at a run of them.
-const PAGE_ROWS: u64 = 20_000;
+/// The rows of a page, which is the least that a scan reads of a column.
+pub(crate) const PAGE_ROWS: u64 = 20_000;
 
 /// Gives each of `files` in turn to the task with the least load, so that neighbours in key order, which
 /// filters keep or skip together, go to different tasks. When there are too few to go round, they are cut

@@ -11,6 +11,7 @@ use weir_spark_sql::{IndexChange, TableName};
 use crate::answer::Reply;
 use crate::context::Context;
 use crate::indexes::{self, Builder};
+use crate::write::column_path;
 
 const MAX_NAME_CHARS: usize = 255;
 /// Each costs every write some time and memory.
@@ -28,10 +29,8 @@ pub(super) async fn change(context: &Context, name: &TableName, change: &IndexCh
             for key in keys {
                 let taken = context.catalog().indexes().newest(&table).await?.manifest;
                 let stem = format!("{}_index", layout.name_of(&key.path).replace('.', "_"));
-                let mut names =
-                    [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
-                let free = names.find(|name| !taken.indexes.iter().any(|it| it.is_named(name)));
-                create(&builder, &free.unwrap_or_default(), key, true).await?;
+                let free = indexes::free_name(&stem, |name| taken.indexes.iter().any(|it| it.is_named(name)));
+                create(&builder, &free, key, true).await?;
             }
         }
         IndexChange::Drop { name: index, if_exists } => {
@@ -145,13 +144,7 @@ async fn drop_those(
 }
 
 fn path_of(layout: &Layout, names: &[String]) -> Result<ColumnPath> {
-    let column = layout.find(&names[0])?;
-    match layout.walk(&ColumnPath { column, fields: names[1..].into() }) {
-        Some(steps) => {
-            Ok(ColumnPath { column, fields: steps[1..].iter().map(|it| it.name.clone()).collect() })
-        }
-        None => plan_err!("there is no column {}", names.join(".")),
-    }
+    column_path(layout, names)?.ok_or_else(|| plan_datafusion_err!("there is no column {}", names.join(".")))
 }
 
 fn key_of(layout: &Layout, names: &[String]) -> Result<Key> {

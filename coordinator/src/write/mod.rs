@@ -27,4 +27,4 @@ pub(crate) use self::files::{Writer, rows_in};
 pub(crate) use self::materialize::{Materialized, SCRATCH_NAME};
 pub(crate) use self::portable::with_checked_generation;
 pub(crate) use self::rewrite::{RowChanges, RowPositions, hide_rows};
-pub(crate) use self::target::{Target, commit_now};
+pub(crate) use self::target::{Target, column_path, commit_now};

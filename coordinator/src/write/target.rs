@@ -131,15 +131,13 @@ impl Target {
         let with_stats = self.layout.stats_columns(&self.metadata.configuration);
         let mut columns = Vec::new();
         for name in names {
-            let (shown, column) =
-                (name.join("."), self.layout.find(&name[0]).map_err(|error| error.context(clause))?);
-            let Some(steps) = self.layout.walk(&ColumnPath { column, fields: name[1..].into() }) else {
+            let shown = name.join(".");
+            let Some(path) = column_path(&self.layout, name).map_err(|error| error.context(clause))? else {
                 return plan_err!("{clause}: there is no column {shown}");
             };
-            let path =
-                ColumnPath { column, fields: steps[1..].iter().map(|field| field.name.clone()).collect() };
+            let steps = self.layout.walk(&path).unwrap_or_default();
             let problem = match steps.last() {
-                _ if self.layout.partitions.contains(&column) => "is a partition column",
+                _ if self.layout.partitions.contains(&path.column) => "is a partition column",
                 _ if columns.contains(&path) => "is named twice",
                 Some(leaf) if leaf.kind.nested().is_some() || leaf.kind.is("binary") => {
                     "has a type without statistics"
@@ -295,6 +293,14 @@ impl Target {
         }
         Ok(())
     }
+}
+
+/// The path that `names` spell in any letter case, or `None` if its column has no such field.
+pub(crate) fn column_path(layout: &Layout, names: &[String]) -> Result<Option<ColumnPath>> {
+    let column = layout.find(&names[0])?;
+    let steps = layout.walk(&ColumnPath { column, fields: names[1..].into() });
+    Ok(steps
+        .map(|steps| ColumnPath { column, fields: steps[1..].iter().map(|it| it.name.clone()).collect() }))
 }
 
 /// A conflict becomes an error, which makes the session run the statement again.
