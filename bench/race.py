@@ -3,176 +3,147 @@
 
     prune    the queries of prune-suite.sql
     tpcds    the 99 queries of TPC-DS
-    minio    the selective queries of prune-suite.sql, on MinIO with a delay added to each request
+    tpch     the 22 queries of TPC-H
+    minio    the selective queries of prune-suite.sql and a scan of two large files, on MinIO with
+             a delay added to each request
 
 Each engine answers a query once to warm up. Then they take turns, in a shuffled order.
-Fails on an error, a wrong answer or a missed bar.
+Fails if Weir gives an error or a wrong answer, or misses a bar. A peer's failure is only reported.
 """
 
 import argparse
-import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from ctypes import c_double
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from statistics import geometric_mean
 
-from harness.benchmarks.chart import bar_chart
-from harness.benchmarks.engines import ENGINES, Engine, Track
-from harness.benchmarks.measure import Bars, print_row, print_table
-from harness.benchmarks.options import add_binary_option, lake_folder, positive, select
-from harness.benchmarks.runner import QueryRunner
+from harness.benchmarks.courses import COURSES
+from harness.benchmarks.engines import ENGINES, LOCAL_ONLY, Track
+from harness.benchmarks.measure import cores
+from harness.benchmarks.options import (
+    add_binary_option,
+    add_duckdb_option,
+    add_save_option,
+    lake_folder,
+    positive,
+    select,
+    setting,
+)
+from harness.benchmarks.race import Race
+from harness.benchmarks.results import portable, save
+from harness.benchmarks.sections import engine_table
+from harness.benchmarks.standings import Standings
 from harness.checks import duck
-from harness.checks.answers import Verdict
-from harness.datasets.prune_suite import UNSELECTIVE, prune_queries, selective_queries
-from harness.datasets.tpc import query_texts
+from harness.datasets.large_files import LARGE_SCAN, write_large_files
 from harness.storage.slow_store import BUCKET, slow_store
-from harness.tables.folders import tables_in
+from harness.tables.folders import link_table, tables_in
 
-# query -> engine -> median milliseconds
-Times = dict[str, dict[str, float]]
-
-SECOND_LOOK_RUNS = 9
+# The peers have no indexes. key-suite.sql measures them.
+NO_INDEXES = {"weir.index.enabled": "false"}
 
 
-def filters_cost_too_much(row: Mapping[str, float]) -> bool:
-    return row["weir"] > max(1.1 * row["weir-off"], row["weir-off"] + 10)
+def tables_of(queries: Iterable[str], lake: Path) -> list[Path]:
+    """The tables that the queries name, so that no other is uploaded or registered."""
+    words = set(re.findall(r"\w+", " ".join(queries).lower()))
+    return [table for table in tables_in(lake) if table.name in words]
 
 
-@dataclass(frozen=True)
-class Course:
-    title: str
-    queries: Callable[[], dict[str, str]]
-    engines: str
-    summary: tuple[str, Callable[[Iterable[float]], float]]
-    # Weir's engine, the peers of which the fastest counts, and how many times as fast Weir should be.
-    bars: list[tuple[str, list[str], float]]
+def move_to_minio(race: Race, queries: Mapping[str, str], args: argparse.Namespace, stack: ExitStack) -> None:
+    tables = race.track.tables
+    if LARGE_SCAN in queries:
+        # The lake is never written to, so the new table goes into a copy of it.
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weir-race-")))
+        for table in tables:
+            link_table(table, copy / table.name)
+        write_large_files(args.lake / "store_sales", copy / LARGE_SCAN)
+        tables = tables_in(copy)
+    store = stack.enter_context(slow_store(tables, args.store))
+    race.track = replace(race.track, tables=tables, root=f"s3://{BUCKET}", storage=store.options)
+    race.delay, race.delay_seconds = store.delay_seconds, args.delay_ms / 1000
 
 
-COURSES = {
-    "prune": Course(
-        "Selective joins on Delta tables",
-        prune_queries,
-        "weir,cluster,weir-off,duckdb-files,duckdb-delta,delta-rs,sail",
-        ("geometric mean", geometric_mean),
-        [("weir", ["duckdb-files"], 3), ("weir", ["sail"], 10), ("cluster", ["duckdb-files"], 2)],
-    ),
-    "tpcds": Course(
-        "TPC-DS",
-        lambda: query_texts("tpcds"),
-        "weir,weir-off,duckdb-delta",
-        ("total", sum),
-        [("weir", ["duckdb-delta"], 1)],
-    ),
-    "minio": Course(
-        "Selective joins on MinIO",
-        selective_queries,
-        "weir,duckdb-delta,delta-rs",
-        ("geometric mean", geometric_mean),
-        [("weir", ["duckdb-delta", "delta-rs"], 5)],
-    ),
-}
-
-
-def race(
-    engines: Mapping[str, Engine], queries: Mapping[str, str], delay: c_double, args: argparse.Namespace
-) -> tuple[Times, list[str]]:
-    """Print a row for each query. Return the times of those that all engines answered, and the faults."""
-    reference = duck.connect(tables_in(args.lake))
-    times: Times = {}
-    faults = []
-    print_table(["query, ms", *(engine.label for engine in engines.values())])
-    for name, sql in queries.items():
-        runner, right = QueryRunner(sql, reference), []
-        delay.value = 0
-        for key, engine in engines.items():
-            try:
-                runner.enter(key, engine)
-                verdict = runner.verdict(key)
-            except Exception as error:  # Each engine has errors of its own.
-                verdict = Verdict(False, f"ERROR: {error}")
-            if verdict.right:
-                right.append(key)
-            else:
-                faults.append(f"{name} on {engine.label}: {verdict.text}")
-        delay.value = args.delay_ms / 1000
-        row = runner.take_turns(right, args.runs, args.patience)
-        # Among many queries, noise alone crosses a bar of a few percent. So these are timed anew, longer.
-        if {"weir", "weir-off"} <= row.keys() and (name == UNSELECTIVE or filters_cost_too_much(row)):
-            row |= runner.take_turns(["weir", "weir-off"], SECOND_LOOK_RUNS, 10)
-        print_row(name, *(row.get(key, "failed") for key in engines))
-        if len(row) == len(engines):
-            times[name] = row
-    return times, faults
-
-
-def report(times: Times, engines: Mapping[str, Engine], bars: Bars, args: argparse.Namespace) -> None:
-    course = COURSES[args.course]
-    label, summarize = course.summary
-    if rows := [row for name, row in times.items() if name != UNSELECTIVE]:
-        summary = {key: summarize(row[key] for row in rows) for key in engines}
-        print_row(f"**{label} of {len(rows)}**", *summary.values())
-        for ours, peers, bar in course.bars:
-            if {ours, *peers} <= summary.keys():
-                peer = min(peers, key=summary.__getitem__)
-                bars.at_least(
-                    f"{engines[peer].label} / {engines[ours].label}", summary[peer] / summary[ours], bar
-                )
-        if args.chart:
-            title = f"{course.title}: less is better"
-            note = f"The {label} of {len(rows)} queries' warm times, on {len(os.sched_getaffinity(0))} cores"
-            args.chart.write_text(
-                bar_chart(title, note, {engines[key].label: summary[key] for key in engines})
-            )
-    row = times.get(UNSELECTIVE, {})
-    if {"weir", "sail"} <= row.keys():
-        bars.at_least(f"{UNSELECTIVE}: Sail / Weir", row["sail"] / row["weir"], 1)
-    if {"weir", "weir-off"} <= row.keys():
-        bars.at_most(f"{UNSELECTIVE}: filters on / off", row["weir"] / row["weir-off"], 1.05)
-    if {"weir", "weir-off"} <= engines.keys():
-        slower = [name for name, row in times.items() if filters_cost_too_much(row)]
-        bars.at_most(f"queries that filters slow by 10% and 10 ms {' '.join(slower)}", len(slower), 0)
-
-
-def main() -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("course", choices=COURSES)
-    parser.add_argument("lake", type=lake_folder, help="the folder that make_lake.py wrote")
-    parser.add_argument("--only", metavar="QUERY,..")
-    parser.add_argument("--engines", metavar="ENGINE,..", help=", ".join(ENGINES))
-    parser.add_argument("--runs", type=positive, default=5, help="timed runs (default: %(default)s)")
-    parser.add_argument(
+    add = parser.add_argument
+    add("course", choices=COURSES)
+    add("lake", type=lake_folder, help="the folder that make_lake.py wrote")
+    add("--only", metavar="QUERY,..")
+    add("--engines", metavar="ENGINE,..", help=", ".join(ENGINES))
+    add("--runs", type=positive, default=5, help="timed runs (default: %(default)s)")
+    add(
         "--patience",
         type=float,
         default=10,
         help="seconds of one query after which an engine runs it no more",
     )
-    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the summary")
-    parser.add_argument(
-        "--duckdb-python", type=Path, default=sys.executable, help="a Python with the DuckDB for duckdb-files"
+    add(
+        "--once",
+        metavar="ENGINE,..",
+        default="spark",
+        help="time these on their first and only answer; '' for none (default: %(default)s)",
     )
-    parser.add_argument("--delay-ms", type=float, default=20, help="on MinIO (default: %(default)s)")
-    parser.add_argument("--store", type=Path, metavar="FOLDER", help="keep MinIO's copy of this lake here")
+    add("--memory", help="each Weir process's --memory")
+    add("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a setting of Weir")
+    add(
+        "--timeout", type=float, default=300, help="seconds a query, in Weir and Spark (default: %(default)s)"
+    )
+    add(
+        "--earlier-weir",
+        type=Path,
+        metavar="BINARY",
+        help="another Weir to race, with no cache of remote data",
+    )
+    add("--earlier-commit", metavar="COMMIT", help="what that one was built from, for its label")
+    add("--delay-ms", type=float, default=20, help="on MinIO (default: %(default)s)")
+    add("--store", type=Path, metavar="FOLDER", help="keep MinIO's copy of this lake here")
+    add_duckdb_option(parser)
     add_binary_option(parser)
-    args = parser.parse_args()
+    add_save_option(parser)
+    return parser
 
+
+def main() -> int:
+    parser = make_parser()
+    args = parser.parse_args()
     course = COURSES[args.course]
-    queries, starters = select(course.queries(), args.only), select(ENGINES, args.engines or course.engines)
-    if args.course == "minio" and starters.keys() & {"duckdb-files", "sail"}:
-        parser.error("duckdb-files and sail race only on local files")
-    track, delay = Track(tables_in(args.lake), str(args.lake), args.weir, args.duckdb_python), c_double()
+    queries, keys = select(course.queries(), args.only), list(select(ENGINES, args.engines or course.engines))
+    once = list(select(ENGINES, args.once)) if args.once else []
+    if args.earlier_weir and "earlier" not in keys:
+        keys.append("earlier")
+    if "earlier" in keys and not args.earlier_weir:
+        parser.error("the engine earlier needs --earlier-weir")
+    if args.course == "minio" and set(keys) & set(LOCAL_ONLY):
+        parser.error(f"{', '.join(LOCAL_ONLY)} race only on local files")
+    tables = tables_of(queries.values(), args.lake)
+    if not tables and list(queries) != [LARGE_SCAN]:
+        parser.error(f"{args.lake} has none of the tables of {args.course}")
+
+    track = Track(
+        tables,
+        str(args.lake),
+        args.weir,
+        args.duckdb_python,
+        memory=args.memory,
+        settings=NO_INDEXES | dict(args.set),
+        timeout_seconds=args.timeout,
+        earlier_binary=args.earlier_weir,
+        earlier_commit=args.earlier_commit,
+    )
+    standings = Standings(course.title, course.summary_name, cores())
+    race = Race(track, standings, args.runs, args.patience)
     with ExitStack() as stack:
         if args.course == "minio":
-            store = stack.enter_context(slow_store(track.tables, args.store))
-            track, delay = replace(track, root=f"s3://{BUCKET}", storage=store.options), store.delay_seconds
-        engines = {key: stack.enter_context(start(track)) for key, start in starters.items()}
-        times, faults = race(engines, queries, delay, args)
-    bars = Bars()
-    report(times, engines, bars, args)
-    bars.at_most("errors and wrong answers", len(faults), 0)
-    print("", *faults, sep="\n", end="")
+            move_to_minio(race, queries, args, stack)
+        race.run(queries, duck.connect(race.track.tables), keys, once)
+
+    print(f"\n{engine_table(standings)}")
+    bars = course.bars(standings)
+    if args.save:
+        command = portable(sys.argv, "FOLDER" if args.course.startswith("tpc") else "LAKE")
+        save(args.save / f"{args.course}.json", "race", command, asdict(standings), bars)
     return bars.report()
 
 

@@ -4,6 +4,7 @@
 Weir runs with two workers unless a case says otherwise.
 Each case works on copies of the lake's tables in a temporary folder: hard links, if TMPDIR is on the
 lake's file system. Fails if a bar is missed, or if delta-rs does not read back the expected rows.
+--save keeps the figures of create_table and merge; record.py keeps those of the other cases.
 """
 
 import argparse
@@ -12,7 +13,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import mean, median
@@ -23,9 +26,18 @@ from adbc_driver_flightsql import dbapi
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
 from deltalake.exceptions import DeltaError
 
+from harness.benchmarks.engines import Track, duckdb_files, spark, weir_engine
 from harness.benchmarks.measure import timed
-from harness.benchmarks.options import add_binary_option, lake_folder, select
-from harness.benchmarks.trial import Trial, execute
+from harness.benchmarks.options import (
+    add_binary_option,
+    add_duckdb_option,
+    add_save_option,
+    lake_folder,
+    positive,
+    select,
+)
+from harness.benchmarks.results import brief, portable, save
+from harness.benchmarks.trial import Trial, checksum, checksum_by_delta_rs, execute
 from harness.checks import duck
 from harness.checks.answers import difference
 from harness.checks.opened_files import watch_opens
@@ -33,7 +45,7 @@ from harness.datasets.prune_suite import prune_queries
 from harness.servers.deployment import Deployment
 from harness.servers.flight import query
 from harness.servers.memory import cpu_seconds, peak_memory
-from harness.tables.delta_rs import FileRange, add_actions, file_ranges, live_files
+from harness.tables.delta_rs import FileRange, add_actions, file_ranges, live_files, read_by_delta_rs
 from harness.tables.folders import link_table, tables_in
 
 MIB = 2**20
@@ -64,9 +76,9 @@ def check_sizes(trial: Trial, table: Path, target: int, folder: str = "") -> Non
 
 
 def check_second_optimize(trial: Trial, weir: Deployment, table: Path) -> None:
-    version = DeltaTable(table).version()
+    before = DeltaTable(table).version()
     execute(weir, f"OPTIMIZE {table.name}")
-    trial.exactly("commits of a second OPTIMIZE", DeltaTable(table).version() - version, 0)
+    trial.exactly("commits of a second OPTIMIZE", DeltaTable(table).version() - before, 0)
 
 
 def files_by_value(trial: Trial, table: Path, source: str, column: str) -> list[list[FileRange]]:
@@ -220,9 +232,9 @@ def merge_source(days: str) -> str:
     return f"SELECT * REPLACE (ss_quantity + 1 AS ss_quantity) FROM store_sales WHERE {changed_rows(days)}"
 
 
-def merge_from(source: str) -> str:
+def merge_from(source: str, target: str = "store_sales") -> str:
     return (
-        f"MERGE INTO store_sales t USING {source} ON {MERGE_KEY}"
+        f"MERGE INTO {target} t USING {source} ON {MERGE_KEY}"
         " WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
     )
 
@@ -232,24 +244,43 @@ def after_change(days: str) -> str:
     return f"SELECT * REPLACE ({quantity} AS ss_quantity) FROM store_sales"
 
 
-def change_rows(trial: Trial, sql: str, expected_sql: str, peak_bar: float | None = None) -> float:
+@dataclass(frozen=True)
+class Change:
+    """What it cost an engine to change rows."""
+
+    engine: str
+    seconds: float
+    files_opened: int
+    peak_bytes: int
+
+    def enter(self, trial: Trial) -> None:
+        measures = {"Seconds": self.seconds, "Files opened": self.files_opened}
+        trial.enter(self.engine, {**measures, "Largest process, MB": self.peak_bytes / 1e6})
+
+
+def change_rows(trial: Trial, sql: str, expected_sql: str, peak_bar: float | None = None) -> Change:
     table = trial.link("store_sales")
     trial.link("date_dim")
     with trial.cluster(peak_bar=peak_bar) as weir, watch_opens([table]) as opened:
         seconds = run_timed(trial, weir, sql.split()[0], sql)
+        peak = max(weir.peaks().values())
     trial.at_most("files opened", len(opened), FILES_OF_THOSE_DAYS)
     trial.reads_back(table, expected_sql)
-    return seconds
+    return Change("Weir, two workers", seconds, len(opened), peak)
 
 
 def time_and_peak(work: Callable[[], None]) -> tuple[float, int]:
     return timed(work)[1], peak_memory(os.getpid())
 
 
-def against_delta_rs(trial: Trial, ours: float, bar: float, work: Callable[[], None]) -> None:
-    """Run `work` in a process of its own, so that its memory shows, and compare its time with Weir's."""
+def run_apart(work: Callable[[], None]) -> tuple[float, int]:
+    """The seconds and the peak memory of `work`, in a process of its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as child:
-        theirs, peak = child.submit(time_and_peak, work).result()
+        return child.submit(time_and_peak, work).result()
+
+
+def against_delta_rs(trial: Trial, ours: float, bar: float, work: Callable[[], None]) -> None:
+    theirs, peak = run_apart(work)
     trial.note("delta-rs", f"{theirs:.2f} s, {peak / 1e6:.0f} MB")
     trial.at_least("delta-rs's time / Weir's", theirs / ours, bar)
 
@@ -259,18 +290,47 @@ def merge_with_delta_rs(table: Path, source: pa.Table) -> None:
     merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
-def merge(trial: Trial) -> None:
-    """A MERGE into store_sales of rows from five scattered days, by Weir and by delta-rs."""
-    source = trial.reference.sql(merge_source(SOME_DAYS)).to_arrow_table()
-    write_deltalake(trial.warehouse / "s", source)
-    trial.note("source rows", f"{source.num_rows:,}")
-    ours = change_rows(trial, merge_from("s"), after_change(SOME_DAYS), peak_bar=1e9)
+def delta_rs_merges(trial: Trial, table: Path, source: Path) -> Change:
+    with watch_opens([table]) as opened:
+        seconds, peak = run_apart(partial(merge_with_delta_rs, table, read_by_delta_rs(source)))
+    return Change(f"delta-rs {version('deltalake')}", seconds, len(opened), peak)
 
-    copy = trial.warehouse / "peer"
-    link_table(trial.lake / "store_sales", copy)
-    with watch_opens([copy]) as opened:
-        against_delta_rs(trial, ours, 10, partial(merge_with_delta_rs, copy, source))
-    trial.note("files that delta-rs opened", str(len(opened)))
+
+def spark_merges(trial: Trial, table: Path, source: Path) -> Change:
+    track = Track([table, source], str(trial.warehouse), trial.binary, trial.duckdb_python)
+    with spark(track) as engine, watch_opens([table]) as opened:
+        _, seconds = engine.ask(merge_from(source.name, f"delta.`{table}`"))
+        peak = engine.peak_memory()
+    return Change(engine.label, seconds, len(opened), peak)
+
+
+# peer -> its MERGE, and how many times as fast Weir should be
+MERGERS = {"delta-rs": (delta_rs_merges, 10), "spark": (spark_merges, 1)}
+
+
+def merge(trial: Trial) -> None:
+    """A MERGE into store_sales of rows from five scattered days, by Weir and by each of --peers."""
+    rows, source = trial.reference.sql(merge_source(SOME_DAYS)).to_arrow_table(), trial.warehouse / "s"
+    write_deltalake(source, rows)
+    trial.note("source rows", f"{rows.num_rows:,}")
+    ours = change_rows(trial, merge_from("s"), after_change(SOME_DAYS), peak_bar=1e9)
+    ours.enter(trial)
+
+    for number, peer in enumerate(trial.peers):
+        merges, bar = MERGERS[peer]
+        copy = trial.warehouse / f"peer{number}"
+        link_table(trial.lake / "store_sales", copy)
+        try:
+            theirs = merges(trial, copy, source)
+            is_right = checksum_by_delta_rs(copy, trial.reference) == trial.expected(after_change(SOME_DAYS))
+        except Exception as error:  # Each peer has errors of its own.
+            trial.enter(peer, {"Failure": brief(str(error))})
+            continue
+        if is_right:
+            theirs.enter(trial)
+            trial.at_least(f"{theirs.engine} / Weir", theirs.seconds / ours.seconds, bar)
+        else:
+            trial.enter(theirs.engine, {"Failure": "wrong rows"})
 
 
 def one_row_upsert(trial: Trial) -> None:
@@ -367,6 +427,29 @@ def race_compact(trial: Trial) -> None:
     race(trial, "web_sales", [set_target("web_sales", "64m"), "OPTIMIZE web_sales"], 1, compact_with_delta_rs)
 
 
+def create_table(trial: Trial) -> None:
+    """web_sales into a new table by one Weir process, and into Parquet by DuckDB's COPY: warm, in turns."""
+    track = Track([trial.link("web_sales")], str(trial.warehouse), trial.binary, trial.duckdb_python)
+    file = trial.warehouse / "peer.parquet"
+    turns = []
+    with trial.cluster(workers=0) as weir, weir.connect() as connection, duckdb_files(track) as peer:
+        for turn in range(1 + trial.runs):
+            file.unlink(missing_ok=True)
+            _, ours = weir_engine(connection).ask(f"CREATE TABLE out{turn} AS SELECT * FROM web_sales")
+            _, theirs = peer.ask(f"COPY (FROM web_sales) TO {duck.literal(file)}")
+            turns.append((ours, theirs))
+    ours, theirs = map(median, zip(*turns[1:], strict=True))
+    out = trial.warehouse / f"out{trial.runs}"
+    sizes, their_size = live_files(out).values(), file.stat().st_size
+    trial.enter("Weir", {"Seconds": ours, "Files": len(sizes), "MiB": sum(sizes) / MIB})
+    trial.enter(peer.label, {"Seconds": theirs, "Files": 1, "MiB": their_size / MIB})
+    if checksum(trial.reference.read_parquet(str(file))) != trial.expected("FROM web_sales"):
+        trial.enter(peer.label, {"Failure": "wrong rows"})
+    trial.at_most("Weir's time / DuckDB's", ours / theirs, 1.1)
+    trial.at_most("Weir's bytes / DuckDB's", sum(sizes) / their_size, 1)
+    trial.reads_back(out, "FROM web_sales")
+
+
 def load_csv(trial: Trial) -> None:
     """800 MiB of web_sales as CSV into a table at --memory 512m, and into Parquet by DuckDB."""
     file, peer = trial.warehouse / "sales.csv", trial.warehouse / "peer.parquet"
@@ -450,6 +533,7 @@ CASES: list[Callable[[Trial], None]] = [
     race_write,
     race_partitioned,
     race_compact,
+    create_table,
     load_csv,
     advice,
 ]
@@ -460,20 +544,35 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lake", type=lake_folder, help="the folder that `make_lake.py prune` wrote")
     parser.add_argument("--only", metavar="CASE,..", help=", ".join(cases))
+    parser.add_argument("--peers", metavar="PEER,..", help=f"for merge (default: {','.join(MERGERS)})")
+    parser.add_argument("--runs", type=positive, default=3, help="of create_table (default: %(default)s)")
+    add_duckdb_option(parser)
     add_binary_option(parser)
+    add_save_option(parser)
     args = parser.parse_args()
+    peers = list(select(MERGERS, args.peers))
 
     reference = duck.connect(tables_in(args.lake))
     failed = []
     for name, case in select(cases, args.only).items():
         print(f"{name}: {case.__doc__}", flush=True)
         with tempfile.TemporaryDirectory(prefix="weir-writes-") as warehouse:
-            trial = Trial(binary=args.weir, lake=args.lake, warehouse=Path(warehouse), reference=reference)
+            trial = Trial(
+                binary=args.weir,
+                lake=args.lake,
+                warehouse=Path(warehouse),
+                reference=reference,
+                duckdb_python=args.duckdb_python,
+                peers=peers,
+                runs=args.runs,
+            )
             try:
                 case(trial)
             except (dbapi.Error, DeltaError, BrokenExecutor, OSError) as error:
                 print(f"  ERROR: {error}")
                 trial.exactly("errors", 1, 0)
+        if args.save and trial.engines:
+            save(args.save / f"{name}.json", "write", portable(sys.argv), trial.engines, trial)
         if not trial.are_met():
             failed.append(name)
     if failed:

@@ -13,5 +13,9 @@ if __name__ == "__main__":
     with suppress(EOFError):
         while True:
             sql = pickle.load(sys.stdin.buffer)
-            pickle.dump(timed(lambda text: connection.execute(text).to_arrow_table(), sql), sys.stdout.buffer)
+            try:
+                reply: object = timed(lambda text: connection.execute(text).to_arrow_table(), sql)
+            except duckdb.Error as error:
+                reply = str(error)
+            pickle.dump(reply, sys.stdout.buffer)
             sys.stdout.buffer.flush()

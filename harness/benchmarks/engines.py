@@ -3,11 +3,14 @@
 import os
 import pickle
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
@@ -21,8 +24,11 @@ from harness.checkout import ROOT
 from harness.checks import duck
 from harness.servers.flight import query
 from harness.servers.launch import deploy
+from harness.servers.memory import cpu_seconds, peak_memory
 
 FILTERS_OFF = {"spark.databricks.optimizer.dynamicFilePruning": "false"}
+# DuckDB keeps the footers of files, as Weir does, but not their data.
+NO_FILE_CACHE = "SET enable_external_file_cache = false;"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,12 @@ class Track:
     binary: Path
     duckdb_python: Path
     storage: dict[str, str] = field(default_factory=dict)
+    # Weir's --memory and settings.
+    memory: str | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+    timeout_seconds: float = 300
+    earlier_binary: Path | None = None
+    earlier_commit: str | None = None
 
     def locations(self) -> dict[str, str]:
         return {table.name: f"{self.root}/{table.name}" for table in self.tables}
@@ -44,6 +56,14 @@ class Engine:
     label: str
     # From SQL to its whole result in the client's hands, and the seconds that this took.
     ask: Callable[[str], tuple[pa.Table, float]]
+    # Its processes, unless it runs within this one.
+    pids: Sequence[int] = ()
+
+    def peak_memory(self) -> int:
+        return max(map(peak_memory, self.pids), default=0)
+
+    def cpu_seconds(self) -> float:
+        return sum(map(cpu_seconds, self.pids))
 
 
 def timing(run: Callable[[str], pa.Table]) -> Callable[[str], tuple[pa.Table, float]]:
@@ -59,12 +79,37 @@ def duckdb_engine(connection: duckdb.DuckDBPyConnection, label: str = "DuckDB") 
 
 
 @contextmanager
-def weir(label: str, workers: int, settings: Mapping[str, str], track: Track) -> Iterator[Engine]:
+def weir(
+    label: str, workers: int, settings: Mapping[str, str], track: Track, flags: Sequence[str] = ()
+) -> Iterator[Engine]:
     with (
-        deploy(track.binary, track.root, workers, environment=track.storage) as deployment,
-        deployment.connect(settings, timeout=300) as connection,
+        deploy(
+            track.binary, track.root, workers, track.memory, every=flags, environment=track.storage
+        ) as servers,
+        servers.connect({**track.settings, **settings}, track.timeout_seconds) as connection,
     ):
-        yield weir_engine(connection, label)
+        pids = [servers.processes[name].pid for name in servers.peaks()]
+        yield replace(weir_engine(connection, label), pids=pids)
+        for death in servers.deaths():
+            print(death)
+
+
+def weir_without_cache(label: str, track: Track) -> AbstractContextManager[Engine]:
+    """A binary that lacks the flag has no cache of remote data to turn off."""
+    usage = subprocess.run(
+        [track.binary, "serve", "--help"], capture_output=True, text=True, check=True
+    ).stdout
+    return weir(label, 0, {}, track, ["--cache-size", "0"] if "--cache-size" in usage else [])
+
+
+def weir_on_local_files(track: Track) -> AbstractContextManager[Engine]:
+    return weir("Weir, local files", 0, {}, replace(track, root=str(track.tables[0].parent), storage={}))
+
+
+def earlier_weir(track: Track) -> AbstractContextManager[Engine]:
+    assert track.earlier_binary
+    label = f"Weir at {track.earlier_commit}" if track.earlier_commit else "Weir, earlier"
+    return weir_without_cache(label, replace(track, binary=track.earlier_binary))
 
 
 @contextmanager
@@ -77,17 +122,21 @@ def duckdb_files(track: Track) -> Iterator[Engine]:
             assert child.stdin and child.stdout
             pickle.dump(sql, child.stdin)
             child.stdin.flush()
-            answer, seconds = pickle.load(child.stdout)
+            reply = pickle.load(child.stdout)
+            if isinstance(reply, str):
+                raise RuntimeError(reply)
+            answer, seconds = reply
             return answer, seconds
 
-        release, _ = ask(f"{duck.SETTINGS} {duck.views(track.tables)} SELECT ltrim(version(), 'v')")
-        yield Engine(f"DuckDB {release[0][0]} files", ask)
+        setup = f"{duck.SETTINGS} {NO_FILE_CACHE} {duck.views(track.tables)}"
+        release, _ = ask(f"{setup} SELECT ltrim(version(), 'v')")
+        yield Engine(f"DuckDB {release[0][0]} files", ask, [child.pid])
 
 
 @contextmanager
 def duckdb_delta(track: Track) -> Iterator[Engine]:
     with duck.connect([]) as connection:
-        for extension in ["httpfs", "delta"]:
+        for extension in ["httpfs", "delta"] if track.storage else ["delta"]:
             import_extension(extension, con=connection)
             connection.load_extension(extension)
         if storage := track.storage:
@@ -130,13 +179,38 @@ def sail(track: Track) -> Iterator[Engine]:
         server.stop()
 
 
+@contextmanager
+def spark(track: Track) -> Iterator[Engine]:
+    from harness.benchmarks import spark_process
+
+    with (
+        tempfile.TemporaryDirectory(prefix="weir-spark-") as folder,
+        ProcessPoolExecutor(1, get_context("spawn")) as child,
+    ):
+
+        def ask(sql: str) -> tuple[pa.Table, float]:
+            return child.submit(spark_process.ask, sql, track.timeout_seconds).result()
+
+        label, jvm = child.submit(spark_process.start, Path(folder), track.locations()).result()
+        try:
+            yield Engine(label, ask, [jvm])
+        finally:
+            # A JVM that has died needs no stopping, so the outcome is ignored.
+            child.submit(spark_process.stop)
+
+
+LOCAL_ONLY = ["duckdb-files", "sail", "spark"]
 ENGINES: dict[str, Callable[[Track], AbstractContextManager[Engine]]] = {
     "weir": partial(weir, "Weir", 0, {}),
     "cluster": partial(weir, "Weir, two workers", 2, {}),
     "weir-off": partial(weir, "Weir, filters off", 0, FILTERS_OFF),
     "cluster-off": partial(weir, "Weir, two workers, filters off", 2, FILTERS_OFF),
+    "weir-cold": partial(weir_without_cache, "Weir, cache off"),
+    "weir-local": weir_on_local_files,
+    "earlier": earlier_weir,
     "duckdb-files": duckdb_files,
     "duckdb-delta": duckdb_delta,
     "delta-rs": delta_rs,
     "sail": sail,
+    "spark": spark,
 }

@@ -1,5 +1,6 @@
 """Timing, and reports of figures beside their bars."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,23 +17,31 @@ def timed(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> tuple[T, f
     return result, time.perf_counter() - start
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def show(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+
+def table_row(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(map(show, cells))} |"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table in Markdown."""
+    return "\n".join([table_row(header), "|---" * len(header) + "|", *map(table_row, rows)])
+
+
 def print_row(*cells: object) -> None:
-    """Print a row of a Markdown table."""
-
-    def show(cell: object) -> str:
-        if isinstance(cell, float):
-            return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
-        return f"{cell:,}" if isinstance(cell, int) else str(cell)
-
-    print("|", " | ".join(map(show, cells)), "|", flush=True)
+    print(table_row(cells), flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> None:
-    print()
-    print_row(*header)
-    print("|---" * len(header) + "|")
-    for row in rows:
-        print_row(*row)
+    print(f"\n{table(header, rows)}", flush=True)
 
 
 @dataclass
@@ -56,8 +65,11 @@ class Bars:
     def are_met(self) -> bool:
         return all(met for *_, met in self.rows)
 
+    def table(self) -> str:
+        rows = [(*cells, "ok" if met else "MISSED") for *cells, met in self.rows]
+        return table(["measure", "figure", "bar", ""], rows)
+
     def report(self) -> int:
         """Print them, and return an exit status."""
-        rows = [(*cells, "ok" if met else "MISSED") for *cells, met in self.rows]
-        print_table(["measure", "figure", "bar", ""], rows)
+        print(f"\n{self.table()}", flush=True)
         return int(not self.are_met())

@@ -48,6 +48,19 @@ def add_binary_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weir", type=Path, default=TARGET / "release" / "weir", help="default: %(default)s")
 
 
+def add_duckdb_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--duckdb-python",
+        type=Path,
+        default=sys.executable,
+        help="a Python with the DuckDB that reads the files",
+    )
+
+
+def add_save_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--save", type=Path, metavar="FOLDER", help="save the figures, for write_page.py")
+
+
 def add_query_options(parser: argparse.ArgumentParser, runs: int) -> None:
     parser.add_argument("--workers", type=int, default=0, help="size of the cluster (default: one process)")
     parser.add_argument("--memory", help="each Weir process's --memory")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 
-from harness.benchmarks.measure import Bars
+from harness.benchmarks.measure import Bars, show
 from harness.servers.deployment import Deployment
 from harness.servers.flight import query
 from harness.servers.launch import deploy
@@ -23,6 +23,11 @@ def checksum(rows: duckdb.DuckDBPyRelation) -> tuple[int, int]:
     columns = ", ".join(f'"{name}"' for name in sorted(rows.columns))
     [(count, total)] = rows.aggregate(f"count(*), sum(hash({columns}))").fetchall()
     return count, total
+
+
+def checksum_by_delta_rs(table: Path, connection: duckdb.DuckDBPyConnection) -> tuple[int, int]:
+    stream = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
+    return checksum(connection.from_arrow(pa.RecordBatchReader.from_stream(stream)))
 
 
 def execute(weir: Deployment, *statements: str) -> None:
@@ -39,6 +44,12 @@ class Trial(Bars):
     lake: Path
     warehouse: Path
     reference: duckdb.DuckDBPyConnection  # over the lake's tables, which never change
+    duckdb_python: Path
+    peers: list[str]
+    runs: int
+    # What a case that sets engines side by side has measured: label -> measure -> figure
+    engines: dict[str, dict[str, object]] = field(default_factory=dict)
+    checksums: dict[str, tuple[int, int]] = field(default_factory=dict)
 
     def link(self, name: str) -> Path:
         link_table(self.lake / name, self.warehouse / name)
@@ -63,15 +74,23 @@ class Trial(Bars):
     def note(self, label: str, figure: str) -> None:
         print(f"  {label:52} {figure}", flush=True)
 
+    def enter(self, engine: str, measures: dict[str, object]) -> None:
+        self.engines.setdefault(engine, {}).update(measures)
+        self.note(engine, "; ".join(f"{name}: {show(figure)}" for name, figure in measures.items()))
+
     def check(self, label: str, figure: float, bar: str, met: bool) -> None:
         shown = f"{figure:,.2f}" if isinstance(figure, float) else f"{figure:,}"
         self.note(label, f"{shown:12} {bar:28} {'ok' if met else 'MISSED'}")
         super().check(label, figure, bar, met)
 
+    def expected(self, sql: str) -> tuple[int, int]:
+        """The checksum of the rows that `sql` gives on the lake."""
+        if sql not in self.checksums:
+            self.checksums[sql] = checksum(self.reference.sql(sql))
+        return self.checksums[sql]
+
     def reads_back(self, table: Path, expected_sql: str) -> None:
         """Check that delta-rs reads from `table` the rows that `expected_sql` gives on the lake."""
-        expected = checksum(self.reference.sql(expected_sql))
-        stream = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
-        actual = checksum(self.reference.from_arrow(pa.RecordBatchReader.from_stream(stream)))
+        expected, actual = self.expected(expected_sql), checksum_by_delta_rs(table, self.reference)
         self.exactly("rows that deltalake reads", actual[0], expected[0])
         self.exactly("checksums that differ", int(actual[1] != expected[1]), 0)

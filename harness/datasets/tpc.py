@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, convert_to_deltalake, write_deltalake
 from duckdb_extensions import import_extension
 
 # table -> (sort key, number of files)
@@ -31,8 +31,12 @@ TPCDS: Layout = {
     "web_returns": ("wr_returned_date_sk", 12),
     "inventory": ("inv_date_sk", 20),
 }
-TPCH: Layout = {"lineitem": ("l_shipdate", 40), "orders": ("o_orderdate", 20)}
-LAYOUTS = {"prune": PRUNE, "tpcds": TPCDS, "tpch": TPCH}
+LAYOUTS = {"prune": PRUNE, "tpcds": TPCDS}
+# table -> number of files
+TPCH = {"lineitem": 40, "orders": 10, "partsupp": 10} | dict.fromkeys(
+    ["customer", "part", "supplier", "nation", "region"], 1
+)
+GENERATOR = Path(sys.executable).with_name("tpcgen-cli")
 
 
 def write_sorted(source: Path, target: Path, key: str | None, files: int) -> None:
@@ -52,13 +56,23 @@ def write_sorted(source: Path, target: Path, key: str | None, files: int) -> Non
     print(f"{target.name}: {rows.num_rows:,} rows", flush=True)
 
 
-def make_lake(kind: str, lake: Path) -> None:
+def write_tpch(lake: Path, scale: float = 10) -> None:
+    """The generator's own files, in its own order, with a Delta log added."""
+    lake.mkdir(parents=True, exist_ok=True)
+    for name, files in TPCH.items():
+        if not (lake / name).exists():
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=lake) as raw:
+                options = ["-s", str(scale), "-T", name, "-p", str(files), "-o", raw]
+                subprocess.run([GENERATOR, "tpch", "parquet", *options], check=True)
+                convert_to_deltalake(Path(raw) / name)
+                (Path(raw) / name).rename(lake / name)
+
+
+def write_tpcds(kind: str, lake: Path) -> None:
     layout = LAYOUTS[kind]
-    benchmark = "tpch" if kind == "tpch" else "tpcds"
     only = ["-s", "10", "-T", ",".join([*PRUNE, *PRUNE_DIMENSIONS])] if kind == "prune" else []
-    generator = Path(sys.executable).with_name("tpcgen-cli")
     with tempfile.TemporaryDirectory() as raw:
-        subprocess.run([generator, benchmark, "parquet", "-o", raw, *only], check=True)
+        subprocess.run([GENERATOR, "tpcds", "parquet", "-o", raw, *only], check=True)
         for source in sorted(Path(raw).glob("*.parquet")):
             if source.stem != "dbgen_version" and not (lake / source.stem).exists():
                 write_sorted(source, lake / source.stem, *layout.get(source.stem, (None, 1)))

@@ -92,20 +92,24 @@ def at(table: Path) -> str:
     return f"delta.`{table}`"
 
 
-@contextmanager
-def delta_spark(folder: Path, is_long_run: bool = False) -> Iterator[Spark]:
+def delta_settings() -> dict[str, str]:
+    """What makes a Spark read and write Delta tables."""
     jars = sorted(JARS.glob("*.jar"))
     assert jars, f"{JARS} has no jars: scripts/test installs them"
-    # The JVM spells file names in the encoding of its locale, and a partition's folder may have any letter.
-    os.environ.update(LC_ALL="C.UTF-8", PYSPARK_PYTHON=sys.executable)
-    flags = JVM_FLAGS + (LONG_RUN_FLAGS if is_long_run else SHORT_RUN_FLAGS)
-    settings = SMALL_JOBS | {
+    return {
         "spark.driver.extraClassPath": ":".join(map(str, jars)),
-        "spark.driver.extraJavaOptions": " ".join(flags),
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.session.timeZone": "UTC",
     }
+
+
+@contextmanager
+def delta_spark(folder: Path, is_long_run: bool = False) -> Iterator[Spark]:
+    # The JVM spells file names in the encoding of its locale, and a partition's folder may have any letter.
+    os.environ.update(LC_ALL="C.UTF-8", PYSPARK_PYTHON=sys.executable)
+    flags = JVM_FLAGS + (LONG_RUN_FLAGS if is_long_run else SHORT_RUN_FLAGS)
+    settings = SMALL_JOBS | delta_settings() | {"spark.driver.extraJavaOptions": " ".join(flags)}
     session = local_spark(folder, settings)
     # Each job would compress and send Hadoop's thousand settings, which are all at their defaults.
     session._jsc.hadoopConfiguration().clear()
