@@ -168,9 +168,24 @@ pub(crate) struct Memory {
     /// The memory for joins, sorts and writers, such as 4g [default: 60% of the container's or the machine's]
     #[arg(long, env = "WEIR_MEMORY", value_name = "SIZE", value_parser = size)]
     memory: Option<u64>,
+    /// Where to cache the data of tables in object storage [default: the temporary folder]
+    #[arg(long, env = "WEIR_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The most that this cache takes there; 0 turns it off [default: 4g]
+    #[arg(long, env = "WEIR_CACHE_SIZE", value_name = "SIZE", value_parser = cache_size)]
+    cache_size: Option<u64>,
 }
 
 impl Memory {
+    /// For a process that reads tables itself.
+    pub(crate) fn configure_cache(&self) {
+        weir_worker::configure_cache(weir_worker::CacheOptions {
+            parent: self.cache_dir.clone().unwrap_or_else(std::env::temp_dir),
+            disk_bytes: self.cache_size.unwrap_or(4 * weir_delta::GIB),
+            memory_bytes: self.bytes(),
+        });
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.memory.unwrap_or_else(|| {
             let mut system = sysinfo::System::new();
@@ -185,4 +200,8 @@ fn size(text: &str) -> Result<u64> {
         bytes if bytes < weir_delta::MIB => Err("it must be at least 1m".into()),
         bytes => Ok(bytes),
     }
+}
+
+fn cache_size(text: &str) -> Result<u64> {
+    if text == "0" { Ok(0) } else { size(text) }
 }

@@ -4,6 +4,8 @@ mod arguments;
 mod control;
 mod demo;
 mod http;
+#[cfg(all(target_os = "linux", target_feature = "avx2"))]
+mod processor;
 mod serve;
 mod shell;
 mod trust;
@@ -79,8 +81,9 @@ fn run(command: Command) -> Result {
             }
         }
     });
-    let result = runtime.block_on(work)?;
+    let result = runtime.block_on(work);
+    weir_worker::remove_cache();
     // Dropping the runtime would end running tasks one by one, and to a peer each would look finished.
     std::mem::forget(runtime);
-    result
+    result?
 }

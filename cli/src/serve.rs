@@ -34,6 +34,7 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
     let web = OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, missing)))
         .await
         .transpose()?;
+    arguments.memory.configure_cache();
     let coordinator = Coordinator::new(Config {
         settings: arguments.defaults.settings()?,
         memory_bytes: arguments.memory.bytes(),
@@ -75,6 +76,7 @@ pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }
     if exposure.identity()?.is_some() {
         url.set_scheme("https").map_err(|()| "--advertise is no address")?;
     }
+    memory.configure_cache();
     let service = WorkerService::new(memory.bytes(), peers.channels()?)?;
     let mut server = exposure
         .grpc_server()?

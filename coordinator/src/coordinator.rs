@@ -9,6 +9,7 @@ use weir_catalog::Catalog;
 use weir_cluster::{Channels, Etcd, Membership};
 use weir_delta::Location;
 use weir_error::Error;
+use weir_planner::Ambition;
 use weir_planner::{Planner, Rewrites};
 
 use crate::activity::Activities;
@@ -114,6 +115,10 @@ impl Coordinator {
         let rewrites = if settings.is_on(Setting::Optimizer) { Rewrites::All } else { Rewrites::Needed };
         self.planners
             .get_with((zone.into(), rewrites), || Planner::new(self.runtime.clone(), zone, rewrites))
-            .for_statement(partitions, self.executor.capacity().cores)
+            .for_statement(
+                partitions,
+                self.executor.capacity().cores,
+                Ambition { large_rows: settings.amount(Setting::LargeRows) },
+            )
     }
 }

@@ -18,6 +18,7 @@ use weir_delta::{Location, PruningPredicate};
 use weir_error::ErrorClass;
 use weir_planner::{Planner, in_memory, known_rows};
 use weir_proto::NewFile;
+use weir_spark_functions::compacted;
 use weir_spark_sql::Once;
 use weir_worker::WriteOutput;
 
@@ -25,6 +26,9 @@ use crate::activity::{Activities, Activity};
 use crate::answer::Batches;
 use crate::execution::{Executor, Finish, Job, Observer, ScanReport};
 use crate::settings::Settings;
+
+/// On a cluster, shared rows travel inside the plan that reads them.
+const SENT_BYTES: u64 = 16 << 20;
 
 /// Its clones share their reports.
 #[derive(Clone)]
@@ -50,7 +54,7 @@ impl Runner {
         activities: Arc<Activities>,
         activity: Arc<Activity>,
     ) -> Self {
-        let held = MemoryConsumer::new("a CTE with random values")
+        let held = MemoryConsumer::new("rows that are read more than once")
             .register(&planner.state().runtime_env().memory_pool);
         Self {
             executor,
@@ -91,7 +95,7 @@ impl Runner {
         {
             self.recorder.activities.admit(self.activity()).await;
         }
-        let plan = self.with_rows_computed_once(plan).await?;
+        let plan = self.with_rows_shared(self.with_rows_computed_once(plan).await?).await?;
         self.executor.run(&self.job(&plan, finish), self.recorder.clone()).await
     }
 
@@ -142,6 +146,34 @@ impl Runner {
         })
     }
 
+    /// Computes what `plan` would compute several times, for as long as the rows fit.
+    async fn with_rows_shared(&self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        let held = &self.recorder.held;
+        while let Some(shared) = self.planner.find_shared(&plan, self.room_to_share())? {
+            let (mut stream, mut batches, before) =
+                (self.run_boxed(&shared.rows).await?, Vec::new(), held.size());
+            while let Some(batch) = stream.try_next().await? {
+                let columns = batch.columns().iter().map(compacted).collect::<Result<_>>()?;
+                let batch = RecordBatch::try_new(batch.schema(), columns)?;
+                let bytes = batch.get_array_memory_size();
+                if bytes as u64 > self.room_to_share() || held.try_grow(bytes).is_err() {
+                    held.resize(before);
+                    return Ok(plan);
+                }
+                batches.push(batch);
+            }
+            plan = shared.replace_in(plan, Some(batches))?;
+        }
+        Ok(plan)
+    }
+
+    fn room_to_share(&self) -> u64 {
+        let most = if self.executor.is_distributed() { SENT_BYTES } else { u64::MAX };
+        (self.executor.capacity().memory_bytes / 16)
+            .min(most)
+            .saturating_sub(self.recorder.held.size() as u64)
+    }
+
     fn run_boxed<'a>(&'a self, plan: &'a LogicalPlan) -> BoxFuture<'a, Result<Batches>> {
         self.run(plan, &Ok).boxed()
     }
@@ -151,12 +183,26 @@ impl Runner {
         self.run(&self.planner.optimize(plan)?, &Ok).await?.try_collect().await
     }
 
-    /// The physical plan that [`Self::run`] would start with, and a line for each of its runtime filters.
-    pub(crate) async fn explain(&self, plan: &LogicalPlan) -> Result<(String, Vec<String>)> {
-        let plan = &self.with_rows_inline(plan)?;
-        let physical = self.executor.explain(&self.job(plan, &Ok)).await?;
-        let filters = self.planner.describe_filters(plan, &self.executor.join_options(&self.settings))?;
-        Ok((display_plan_ascii(&*physical, false).trim_end().into(), filters))
+    /// The physical plans that [`Self::run`] would start with, each with a line for each of its runtime filters.
+    pub(crate) async fn explain(&self, plan: &LogicalPlan) -> Result<Vec<(String, Vec<String>)>> {
+        let (mut plans, mut explained) = (Vec::new(), Vec::new());
+        self.list_plans(self.with_rows_inline(plan)?, &mut plans)?;
+        for plan in &plans {
+            let physical = self.executor.explain(&self.job(plan, &Ok)).await?;
+            let filters = self.planner.describe_filters(plan, &self.executor.join_options(&self.settings))?;
+            explained.push((display_plan_ascii(&*physical, false).trim_end().into(), filters));
+        }
+        Ok(explained)
+    }
+
+    /// Adds the plans of the rows that `plan` shares, and then its own.
+    fn list_plans(&self, mut plan: LogicalPlan, plans: &mut Vec<LogicalPlan>) -> Result<()> {
+        while let Some(shared) = self.planner.find_shared(&plan, self.room_to_share())? {
+            self.list_plans(shared.rows.clone(), plans)?;
+            plan = shared.replace_in(plan, None)?;
+        }
+        plans.push(plan);
+        Ok(())
     }
 
     fn with_rows_inline(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {

@@ -41,6 +41,15 @@ impl SessionState {
         Ok(())
     }
 
+    /// Whether `other` is a copy of this one that nothing has changed since.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.settings == other.settings
+            && self.schema == other.schema
+            && Arc::ptr_eq(&self.temporary_views, &other.temporary_views)
+            && Arc::ptr_eq(&self.temporary_functions, &other.temporary_functions)
+            && Arc::ptr_eq(&self.variables, &other.variables)
+    }
+
     pub(crate) fn has_changed(&self) -> bool {
         self.schema != DEFAULT_SCHEMA
             || !self.temporary_views.is_empty()

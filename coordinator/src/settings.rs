@@ -61,6 +61,7 @@ settings! {
     Indexes: WEIR "index.enabled", Kind::Flag, "true", "False keeps scans and checks for conflicts from using indexes. Writes still keep them up.";
     BroadcastBytes: WEIR "join.broadcastThreshold", Kind::Size(0, u64::MAX, 1), "64m", "A join whose build side is estimated above this is shuffled.";
     Partitions: WEIR "task.partitions", Kind::Between(1, 1024), "", "The partitions that each task runs side by side. Unset, it is up to one for each core. A cluster uses at least 2.";
+    LargeRows: WEIR "optimizer.largeRows", Kind::Count, "50000", "From about this many rows on, repeated subqueries are computed once and aggregates begin below joins, where that pays. 0 does so wherever it is valid.";
     Optimizer: WEIR "optimizer.enabled", Kind::Flag, "true", "False keeps only the rewrites that a plan cannot run without. It is slow, and shows whether the others change a result.";
     OptimizeWrite: DB "optimizeWrite.enabled", Kind::Flag, "", "If set, decides for every write whether rows are shuffled into full files.";
     OptimizePartitioned: MS "optimizeWrite.partitioned.enabled", Kind::Flag, "true", "Optimized write for partitioned tables, where neither the setting above nor the table decides.";

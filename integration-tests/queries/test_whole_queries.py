@@ -46,6 +46,7 @@ def test_drawn_queries_give_the_rows_of_duckdb(request, shared_server, partition
     queries, failures = WholeQueries(random), []
     with session_beside(db, shared_server) as plain:
         plain.query("SET weir.optimizer.enabled = false; SET weir.dynamicFilePruning = false")
+        db.query(f"SET weir.optimizer.largeRows = {0 if seed % 2 else 50_000}")
         partitions.apply(0, plain.connection)
         print(f"{partitions.apply(seed, db.connection)} partitions")
         for _ in range(QUERIES_PER_SEED):

@@ -16,21 +16,21 @@ use weir_client::{Client, Remote, Result};
 const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 
 macro_rules! runs {
-    ($($name:ident: $servers:ident($partitions:literal);)*) => {$(
+    ($($name:ident: $servers:ident($partitions:literal, $large_rows:literal);)*) => {$(
         #[tokio::test]
         async fn $name() -> Result {
-            $servers(concat!("--set=weir.task.partitions=", $partitions)).await
+            $servers(concat!("--set=weir.task.partitions=", $partitions, ",weir.optimizer.largeRows=", $large_rows)).await
         }
     )*};
 }
 
-// A cluster uses at least 2 partitions, so it has no run with 1.
+// A cluster uses at least 2 partitions, so it has no run with 1. With 0 rows, every rewrite for speed applies.
 runs! {
-    embedded_1: embedded(1);
-    embedded_2: embedded(2);
-    embedded_16: embedded(16);
-    cluster_2: cluster(2);
-    cluster_16: cluster(16);
+    embedded_1: embedded(1, 50000);
+    embedded_2: embedded(2, 50000);
+    embedded_16: embedded(16, 0);
+    cluster_2: cluster(2, 50000);
+    cluster_16: cluster(16, 0);
 }
 
 async fn embedded(setting: &str) -> Result {

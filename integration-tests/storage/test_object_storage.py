@@ -83,6 +83,8 @@ def lake(binary, minio):
     url = f"{minio.new_bucket()}/warehouse"
     with proxy_to(minio.address, policy=Exchange.relay) as proxy:
         environment = minio.environment(proxy.address) | {"WEIR_LOG": "debug"}
+        # The tests count requests, and make them fail.
+        environment["WEIR_CACHE_SIZE"] = "0"
         with deploy(binary, url, workers=2, environment=environment) as weir, weir.connect() as connection:
             yield Lake(minio, url, proxy, weir, connection)
 

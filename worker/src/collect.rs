@@ -14,7 +14,7 @@ use weir_proto::{KeyReport, TaskId, to_coordinator};
 use crate::CoordinatorLink;
 use crate::step_input::StepInput;
 
-/// Past this size, a set of keys becomes intervals and a Bloom filter.
+/// Past this size, a set of keys becomes a bitmap, or intervals and a Bloom filter.
 pub const KEY_BUDGET_BYTES: usize = 8 << 20;
 
 /// Its expressions are the keys, one for each filter.

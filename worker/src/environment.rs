@@ -20,13 +20,14 @@ use crate::spill::{SpillFiles, remove_orphans};
 
 const SPILL_FILES_AT_ONCE: usize = 8;
 
-/// The part of this process's memory that keeps Parquet footers.
+/// Parquet footers and remote data each have one part in so many of the memory.
+pub(crate) const CACHE_PART: u64 = 32;
 pub(crate) static FOOTER_CACHE_BYTES: OnceLock<u64> = OnceLock::new();
 
-/// Shares `memory_bytes` between the footer cache and a pool.
+/// Shares `memory_bytes` between the caches and a pool.
 pub fn runtime(memory_bytes: u64) -> Result<Arc<RuntimeEnv>> {
-    let footers = *FOOTER_CACHE_BYTES.get_or_init(|| memory_bytes / 16);
-    let pool = Arc::new(Share::new(memory_bytes.saturating_sub(footers) as usize));
+    let footers = *FOOTER_CACHE_BYTES.get_or_init(|| memory_bytes / CACHE_PART);
+    let pool = Arc::new(Share::new(memory_bytes.saturating_sub(2 * footers) as usize));
     remove_orphans();
     let spill = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(SpillFiles));
     RuntimeEnvBuilder::new()

@@ -10,7 +10,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef, PhysicalSortExpr};
-use datafusion::physical_plan::coop::make_cooperative;
+use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
@@ -22,8 +22,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use weir_error::datafusion_text::is_hash_table_too_large;
 
+use crate::join::SharedBuild;
 use crate::step_input::StepInput;
-use crate::{Bin, Collect, Write, WriteIndex, WriteOutput};
+use crate::{BestRows, Bin, Collect, Write, WriteIndex, WriteOutput};
 
 const JOIN: &str = ", in join ";
 
@@ -40,9 +41,12 @@ pub enum Step {
     Opaque,
     /// Runs the window that is its input, in bounded memory.
     Window,
+    /// Runs the aggregate that is its input.
+    Group,
+    BestRows(BestRows),
     /// Passes rows through, and starts on the first before it is asked for.
     Eager,
-    /// Passes the rows of a hash join through, and gives its number to the error of a table that does not fit.
+    /// Runs the hash join that is its input, and gives its number to the error of a table that does not fit.
     Join(u32),
 }
 
@@ -52,6 +56,7 @@ pub struct StepExec {
     pub(crate) expressions: Vec<PhysicalExprRef>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
+    build: Arc<SharedBuild>,
 }
 
 impl StepExec {
@@ -71,7 +76,12 @@ impl StepExec {
             )
         };
         let properties = match &*step {
-            Step::Collect(_) | Step::Window | Step::Eager | Step::Join(_) => input.properties().clone(),
+            Step::Collect(_)
+            | Step::Window
+            | Step::Group
+            | Step::BestRows(_)
+            | Step::Eager
+            | Step::Join(_) => input.properties().clone(),
             Step::Sorted(directions) => {
                 let key = |(expr, &(descending, nulls_first)): (&PhysicalExprRef, _)| {
                     PhysicalSortExpr::new(expr.clone(), SortOptions { descending, nulls_first })
@@ -86,7 +96,7 @@ impl StepExec {
             Step::Bin(bin) => Arc::new(with_schema(bin.schema(&input.schema()))),
             Step::Write(_) | Step::Index(_) => Arc::new(with_schema(WriteOutput::schema())),
         };
-        Arc::new(Self { step, expressions, input, properties })
+        Arc::new(Self { step, expressions, input, properties, build: Arc::default() })
     }
 
     pub fn step(&self) -> &Step {
@@ -102,7 +112,8 @@ impl DisplayAs for StepExec {
                 let filters = collect.filters.iter().zip(&self.expressions);
                 write!(f, "{}", filters.map(|(id, key)| format!("filter {id} from {key}")).join(", "))
             }
-            Step::Opaque | Step::Window | Step::Eager | Step::Index(_) => Ok(()),
+            Step::Opaque | Step::Window | Step::Group | Step::Eager | Step::Index(_) => Ok(()),
+            Step::BestRows(best) => write!(f, "rank {} by {}", best.rank, self.expressions.iter().join(", ")),
             Step::Join(number) => write!(f, "join {number}"),
             Step::Sorted(_) => write!(f, "by {}", self.expressions.iter().join(", ")),
             Step::Bin(Bin::ByPartition { .. }) => write!(f, "by partition"),
@@ -122,6 +133,8 @@ impl ExecutionPlan for StepExec {
             Step::Sorted(_) => "SortedExec",
             Step::Opaque => "OpaqueExec",
             Step::Window => "SpillingWindowExec",
+            Step::Group => "GroupExec",
+            Step::BestRows(_) => "BestRowsExec",
             Step::Eager => "EagerExec",
             Step::Join(_) => "NumberedExec",
             Step::Write(_) => "WriteExec",
@@ -176,9 +189,14 @@ impl ExecutionPlan for StepExec {
             Step::Bin(bin) => bin.run(run()?)?,
             Step::Sorted(_) | Step::Opaque => return input(),
             Step::Window => crate::window::run(&*self.input, partition, context.clone())?,
+            Step::Group => crate::group::run(&self.input, partition, context.clone())?,
+            Step::BestRows(best) => best.run(run()?)?,
             Step::Eager => eager(input()?),
             &Step::Join(number) => {
-                make_cooperative(input()?).map_err(move |error| numbered(error, number)).boxed()
+                let joined = crate::join::run(&self.input, &self.build, partition, context.clone())?;
+                cooperative(RecordBatchStreamAdapter::new(self.schema(), joined))
+                    .map_err(move |error| numbered(error, number))
+                    .boxed()
             }
             Step::Write(write) => write.run(run()?)?,
             Step::Index(index) => index.run(run()?)?,

@@ -17,6 +17,7 @@ pub(crate) enum Engine {
 impl Engine {
     pub(crate) fn embed(warehouse: &str, mut settings: Settings, memory: &Memory) -> Result<Self> {
         settings.set(TYPED_BY_HAND.0, TYPED_BY_HAND.1)?;
+        memory.configure_cache();
         let config = Config {
             warehouse: warehouse.into(),
             settings,

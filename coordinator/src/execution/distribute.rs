@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::context::QueryPlanner;
@@ -17,11 +18,42 @@ use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, NetworkBoundary,
     NetworkCoalesceExec, SessionStateBuilderExt, Stage, WorkerResolver,
 };
+use datafusion_distributed::{NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse};
+use itertools::Itertools;
 use tonic::codegen::http::{HeaderMap, HeaderName};
 use url::Url;
 use weir_cluster::Channels;
 use weir_delta::MIB;
+use weir_worker::Scan;
 use weir_worker::{ATTEMPT_HEADER, BATCH_HEADER, Codec, ScanExec, Step, StepExec, ZONE_HEADER};
+
+use super::splits::stable_hash;
+
+/// As many of `workers` as the largest scan of `plan` can keep busy. A table has its own order of them, so that its
+/// files go to those that have them in their caches.
+pub(super) fn choose_workers(plan: &Arc<dyn ExecutionPlan>, workers: Vec<Url>) -> Result<Vec<Url>> {
+    let Some(scan) = largest_scan(plan)? else { return Ok(workers) };
+    Ok(in_order_for(scan, &workers).take(scan.tasks.max(2)).collect())
+}
+
+fn in_order_for(scan: &Scan, workers: &[Url]) -> std::vec::IntoIter<Url> {
+    workers.iter().cloned().sorted_by_cached_key(|worker| stable_hash((&scan.location, worker)))
+}
+
+fn largest_scan(plan: &Arc<dyn ExecutionPlan>) -> Result<Option<&Scan>> {
+    let mut scans = Vec::new();
+    plan.apply(|node| {
+        scans.extend(node.downcast_ref().map(ScanExec::scan));
+        Ok(if node.is_network_boundary() { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(scans.into_iter().max_by_key(|scan| scan.tasks))
+}
+
+/// A stage that scans gives each of its tasks to the same worker each time.
+fn route(workers: &[Url], event: RouteTasksEvent) -> Option<Result<RouteTasksEventResponse>> {
+    let urls = |scan| in_order_for(scan, workers).cycle().take(event.task_count).collect();
+    Some(largest_scan(event.plan).transpose()?.map(|scan| RouteTasksEventResponse::new(urls(scan))))
+}
 
 /// `plan` in stages, for processes of `memory_bytes` or more. Gives `state` what it takes to run them.
 pub(super) async fn distribute(
@@ -47,6 +79,7 @@ pub(super) async fn distribute(
             .into_iter()
             .map(header)
             .collect();
+    let routed = workers.to_vec();
     let planning = SessionStateBuilder::new()
         .with_config(state.config().clone())
         .with_runtime_env(state.runtime_env().clone())
@@ -54,6 +87,7 @@ pub(super) async fn distribute(
         .with_distributed_planner()
         .with_distributed_worker_resolver(Workers(workers.into()))
         .with_distributed_channel_resolver(channels.clone())
+        .with_distributed_route_tasks_handler(move |event: RouteTasksEvent| route(&routed, event))
         .with_distributed_user_codec(Codec)
         .with_distributed_desired_task_count_handler(tasks_for_scan)
         .with_distributed_passthrough_headers(

@@ -20,7 +20,7 @@ use weir_proto::NewFile;
 use weir_worker::{ScanExec, delete_files, overflowed_join};
 
 use super::attempt::{Attempt, AttemptReport, Fault};
-use super::distribute::distribute;
+use super::distribute::{choose_workers, distribute};
 use super::hub::Hub;
 use super::relay::relay;
 use super::report::ScanReport;
@@ -225,6 +225,7 @@ impl Executor {
                 return Err(ErrorClass::Unavailable.error(format!("no workers are left: {reason}")));
             }
             if !strategy.stays_local && !is_local_only {
+                workers = choose_workers(&plan, workers)?;
                 plan = distribute(
                     plan,
                     &mut state,

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::TableScan;
+use futures::future::join_all;
 use parking_lot::Mutex;
 use url::Url;
 use weir_catalog::{Catalog, Content, Entry, Function, Record, Shelf, View, check_name, no_table_at};
@@ -42,6 +43,15 @@ pub(crate) struct NameResolver {
     temporary_functions: Arc<HashMap<String, Function>>,
     system: SystemSources,
     pins: Mutex<HashMap<Url, Arc<Snapshot>>>,
+    sources: Mutex<Sources>,
+}
+
+/// What names have led to.
+#[derive(Default)]
+struct Sources {
+    tables: Vec<(TableName, Arc<Snapshot>)>,
+    /// Whether any was more than the newest version of a table.
+    has_others: bool,
 }
 
 impl NameResolver {
@@ -64,6 +74,7 @@ impl NameResolver {
             temporary_functions: session.temporary_functions.clone(),
             system,
             pins: Mutex::default(),
+            sources: Mutex::default(),
         }
     }
 
@@ -79,6 +90,7 @@ impl NameResolver {
             temporary_functions: self.temporary_functions.clone(),
             system: self.system.clone(),
             pins: Mutex::default(),
+            sources: Mutex::default(),
         }
     }
 
@@ -130,6 +142,26 @@ impl NameResolver {
             .entry(newest.location.url().clone())
             .or_insert_with(|| newest.in_zone(self.zone()))
             .clone()
+    }
+
+    /// The tables that were bound, if a second binding would give the same plan for as long as they stay as they are.
+    pub(crate) fn only_tables(&self) -> Option<Vec<(TableName, Arc<Snapshot>)>> {
+        let sources = self.sources.lock();
+        (!sources.has_others && !self.sql.has_evaluated()).then(|| sources.tables.clone())
+    }
+
+    /// Whether each name still stands for its snapshot.
+    pub(crate) async fn finds_again(&self, tables: &[(TableName, Arc<Snapshot>)]) -> bool {
+        let state = |it: &Snapshot| (it.location.url().clone(), it.version, it.files.serial());
+        let found = join_all(tables.iter().map(|(name, _)| self.snapshot(name)).collect::<Vec<_>>()).await;
+        found
+            .iter()
+            .zip(tables)
+            .all(|(now, (_, then))| now.as_ref().is_ok_and(|now| state(now) == state(then)))
+    }
+
+    fn note_other_source(&self) {
+        self.sources.lock().has_others = true;
     }
 
     /// What `name` stands for, with a table at the snapshot that this statement sees.
@@ -240,6 +272,7 @@ impl Resolver for NameResolver {
             && let Some(rows) =
                 self.system_table(&schema.to_lowercase(), &name.to_lowercase(), scope.view_depth).await?
         {
+            self.note_other_source();
             return in_memory(&rows.schema(), vec![rows]);
         }
         let snapshot = match (self.entry_in(name, scope).await?, travel) {
@@ -249,13 +282,20 @@ impl Resolver for NameResolver {
                 );
             }
             (Entry::View(view), None) => {
+                self.note_other_source();
                 let scope =
                     NameScope { is_in_stored_view: self.temporary_view(name, scope).is_none(), ..scope };
                 return self.view(&view, DoubleQuotes::settled(view.double_quotes_name), scope).await;
             }
             (Entry::View(_), Some(_)) => return plan_err!("{name} is a view, which has no versions"),
-            (Entry::Table { snapshot, .. }, None) => snapshot,
-            (Entry::Table { snapshot, .. }, Some(travel)) => time_travel(&snapshot, travel).await?,
+            (Entry::Table { snapshot, .. }, None) => {
+                self.sources.lock().tables.push((name.clone(), snapshot.clone()));
+                snapshot
+            }
+            (Entry::Table { snapshot, .. }, Some(travel)) => {
+                self.note_other_source();
+                time_travel(&snapshot, travel).await?
+            }
         };
         let indexes = self.catalog.indexes().recent(&snapshot).await;
         Ok(DeltaTable::new(&name.to_string(), &snapshot, self.zone())?.with_indexes(indexes).into())
@@ -267,6 +307,7 @@ impl Resolver for NameResolver {
         arguments: TableArguments,
         scope: NameScope<'_>,
     ) -> Result<Relation> {
+        self.note_other_source();
         self.call(name, arguments, scope).await
     }
 
@@ -275,6 +316,7 @@ impl Resolver for NameResolver {
     }
 
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>> {
+        self.note_other_source();
         let TableName::Named { schema, name } = name else { return Ok(None) };
         let temporary = self.temporary_functions.get(&name.to_lowercase());
         let (function, is_temporary) =

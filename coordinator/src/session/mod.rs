@@ -1,11 +1,12 @@
 //! One client's session: the way from its text to an answer. The Flight service and the console
 //! know only this.
 
+mod described;
 mod metadata;
 mod options;
 mod prepare;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use weir_error::{Error, ErrorClass};
 use weir_spark_sql::{Parsed, Statement, TableName, parse, split_script, substitute};
 
+use self::described::Described;
 pub use self::metadata::TableReport;
 pub use self::options::OptionError;
 use crate::activity::{Activity, Monitor, Progress, StatementGuard};
@@ -39,6 +41,7 @@ pub struct Session {
     monitor: Monitor,
     state: Mutex<SessionState>,
     latest: Mutex<Option<Arc<Activity>>>,
+    described: Mutex<Weak<Described>>,
 }
 
 impl Session {
@@ -49,6 +52,7 @@ impl Session {
             user,
             state: Mutex::new(SessionState::new(coordinator.defaults.clone())),
             latest: Mutex::default(),
+            described: Mutex::default(),
         }
     }
 
@@ -84,6 +88,11 @@ impl Session {
     /// With several rows of `parameters`, a change runs for each and commits once.
     pub async fn execute_with(&self, script: &str, parameters: &[RecordBatch]) -> Result<Answer, Error> {
         let statements = split_script(script)?;
+        if let ([(_, sql)], []) = (&statements[..], parameters)
+            && let Some(answer) = self.execute_described(sql).boxed().await
+        {
+            return answer;
+        }
         for (at, (line, sql)) in statements.iter().enumerate() {
             let placed = |error: Error| if statements.len() > 1 { error.at_line(*line) } else { error };
             let answer = self

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
 use weir_error::Error;
-use weir_spark_sql::{Statement, split_script};
+use weir_spark_sql::{BoundQuery, Statement, split_script};
 
-use super::Session;
+use super::{Described, Session};
 use crate::answer::Answer;
 use crate::panics::catch_panics;
 use crate::statements;
@@ -24,16 +24,21 @@ impl Session {
     }
 
     async fn describe_statement(&self, sql: &str) -> Result<(SchemaRef, Schema)> {
+        let state = self.state.lock().clone();
         let (parsed, context) = (self.parse(sql)?, self.unlisted_context());
         let (mut schema, mut kinds) = (Arc::new(Schema::empty()), HashMap::new());
         if let Statement::Query(query) = &parsed.tree {
             let typed =
                 context.resolver().binder(&parsed.spellings).query(*query.clone()).await.and_then(|bound| {
                     kinds = bound.plan.get_parameter_types()?;
-                    Ok(Answer::schema_for(
-                        &bound.names,
-                        context.planner().analyze(bound.plan)?.schema().inner(),
-                    ))
+                    let query = BoundQuery { plan: context.planner().analyze(bound.plan)?, ..bound };
+                    let schema = Answer::schema_for(&query.names, query.plan.schema().inner());
+                    if let Some(tables) =
+                        context.resolver().only_tables().filter(|_| parsed.parameters.is_empty())
+                    {
+                        self.remember(Described { sql: sql.into(), state, tables, query });
+                    }
+                    Ok(schema)
                 });
             // Some queries cannot be typed until their parameters are.
             schema = if parsed.parameters.is_empty() { typed? } else { typed.unwrap_or(schema) };

@@ -29,9 +29,12 @@ pub(super) async fn explain(
         let plan = context
             .planner()
             .optimize(&context.resolver().binder(spellings).query(*query.clone()).await?.plan)?;
-        let (physical, filters) = context.runner().explain(&plan).await?;
-        rows.push(("physical_plan", physical));
-        rows.extend(filters.into_iter().map(|line| ("runtime_filter", line)));
+        let plans = context.runner().explain(&plan).await?;
+        let last = plans.len() - 1;
+        for (at, (physical, filters)) in plans.into_iter().enumerate() {
+            rows.push((if at == last { "physical_plan" } else { "shared_plan" }, physical));
+            rows.extend(filters.into_iter().map(|line| ("runtime_filter", line)));
+        }
     } else if !analyze {
         return not_impl_err!("EXPLAIN of this statement; EXPLAIN ANALYZE runs it and shows its scans");
     }

@@ -25,6 +25,7 @@ mod variables;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -142,8 +143,12 @@ async fn query_answer(
     query: &datafusion::sql::sqlparser::ast::Query,
 ) -> Result<Answer> {
     let bound = binder.query(query.clone()).await?;
-    let (plan, runner) = (context.planner().optimize(&bound.plan)?, context.runner().clone());
-    let schema = Answer::schema_for(&bound.names, plan.schema().inner());
+    Ok(answer_of(context, context.planner().optimize(&bound.plan)?, &bound.names))
+}
+
+/// The rows of an optimized plan, under these `names`.
+pub(crate) fn answer_of(context: &Context, plan: LogicalPlan, names: &[String]) -> Answer {
+    let (schema, runner) = (Answer::schema_for(names, plan.schema().inner()), context.runner().clone());
     let batches = stream::once(catch_panics(async move { runner.run(&plan, &Ok).await })).try_flatten();
-    Ok(Answer::of_query(schema, batches.boxed()))
+    Answer::of_query(schema, batches.boxed())
 }

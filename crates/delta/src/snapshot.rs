@@ -51,6 +51,11 @@ impl Snapshot {
         })
     }
 
+    /// The table's id, unless no log lists these files.
+    pub fn logged_id(&self) -> Option<&str> {
+        self.newest_file.is_some().then_some(&self.metadata.id)
+    }
+
     /// This version as a session in `zone` sees it: a timestamp partition value without a zone is
     /// a local time.
     pub fn in_zone(self: &Arc<Self>, zone: &str) -> Arc<Self> {

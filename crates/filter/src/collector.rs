@@ -4,6 +4,7 @@ use arrow::array::Array;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 
+use crate::bitmap::Bitmap;
 use crate::domain::{Key, KeyColumn};
 use crate::keys::{AnySet, Keys, invalid};
 use crate::set::KeySet;
@@ -15,6 +16,9 @@ const RECENT: usize = 1 << 14;
 pub struct KeyCollector {
     keys: Keys,
     budget: usize,
+    /// Integers go here while they lie close together, which spares sorting them.
+    dense: Bitmap,
+    rows: usize,
     integers: Unsorted<i64>,
     wide: Unsorted<i128>,
     strings: Unsorted<Vec<u8>>,
@@ -46,10 +50,12 @@ impl KeyCollector {
             Some(KeyColumn::Strings(_)) => AnySet::Strings(KeySet::Exact(Vec::new())),
             None => return Err(invalid(format!("a filter cannot hold keys of type {kind}"))),
         };
-        let keys = Keys { set, has_null: false };
+        let keys = Keys { set, dense: None, has_null: false };
         Ok(Self {
             keys,
             budget,
+            dense: Bitmap::default(),
+            rows: 0,
             integers: Unsorted::default(),
             wide: Unsorted::default(),
             strings: Unsorted::default(),
@@ -59,7 +65,12 @@ impl KeyCollector {
     pub fn insert(&mut self, column: &dyn Array) -> Result<(), ArrowError> {
         match (KeyColumn::of(column), &self.keys.set) {
             (Some(KeyColumn::Integers(values)), AnySet::Integers(_)) => {
-                self.integers.add(column, |row| &values[row])
+                let valid =
+                    column.nulls().map(|it| it.valid_indices().map(|row| values[row]).collect::<Vec<_>>());
+                self.rows += column.len();
+                if !self.dense.add(valid.as_deref().unwrap_or(&values), self.rows) {
+                    self.integers.add(column, |row| &values[row])
+                }
             }
             (Some(KeyColumn::Wide(values)), AnySet::Wide(_)) => self.wide.add(column, |row| &values[row]),
             (Some(KeyColumn::Strings(values)), AnySet::Strings(_)) => {
@@ -76,6 +87,9 @@ impl KeyCollector {
 
     pub fn finish(mut self) -> Keys {
         self.flush();
+        self.dense.trim();
+        self.keys.unite(Some(self.dense).filter(|it| !it.words.is_empty()));
+        self.keys.shrink(self.budget, true);
         self.keys
     }
 
@@ -85,6 +99,7 @@ impl KeyCollector {
             AnySet::Wide(set) => set.extend(std::mem::take(&mut self.wide).keys),
             AnySet::Strings(set) => set.extend(std::mem::take(&mut self.strings).keys),
         }
+        self.keys.unite(None);
         self.keys.shrink(self.budget, true);
     }
 }

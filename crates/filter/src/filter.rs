@@ -6,13 +6,12 @@ use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use serde::{Deserialize, Serialize};
 
+use crate::bitmap::Bitmap;
 use crate::bloom::Bloom;
 use crate::domain::{self, Key, KeyColumn};
 use crate::keys::{AnySet, Keys};
 use crate::set::{BLOOM_BYTES_PER_KEY, KeySet, bloom_of};
 
-/// Integers that span at most this many values, or 64 for each key, are held as a bitmap.
-const SMALL_SPAN: u64 = 1 << 21;
 /// Up to this many keys, a Bloom filter's matches are checked against the keys themselves.
 const VERIFIED_KEYS: usize = 1 << 10;
 /// The largest character. An upper bound that ends with it stands for every string with its prefix.
@@ -34,6 +33,8 @@ pub enum Comparison {
 #[derive(Debug)]
 pub struct Filter {
     keys: Keys,
+    /// Stands in for the set of keys that are in a bitmap.
+    outline: Option<AnySet>,
     comparison: Comparison,
     /// Built on first use, since a coordinator only prunes by zone maps and never needs it.
     rows: OnceLock<RowIndex>,
@@ -41,17 +42,18 @@ pub struct Filter {
 
 #[derive(Debug)]
 enum RowIndex {
-    /// The last word is empty, and takes the lookups that fall outside.
-    Bitmap {
-        first: i64,
-        words: Vec<u64>,
-    },
+    Bitmap(Bitmap),
     Bloom(Bloom),
 }
 
 impl Filter {
     pub fn new(keys: Keys, comparison: Comparison) -> Self {
-        Self { keys, comparison, rows: OnceLock::new() }
+        let outline = keys.dense.as_ref().map(|bitmap| AnySet::Integers(bitmap.outline()));
+        Self { keys, outline, comparison, rows: OnceLock::new() }
+    }
+
+    fn set(&self) -> &AnySet {
+        self.outline.as_ref().unwrap_or(&self.keys.set)
     }
 
     pub fn keys(&self) -> &Keys {
@@ -68,7 +70,7 @@ impl Filter {
 
     /// Whether no value but perhaps null can pass.
     pub fn is_empty(&self) -> bool {
-        match &self.keys.set {
+        match self.set() {
             AnySet::Integers(set) => set.extremes().is_none(),
             AnySet::Wide(set) => set.extremes().is_none(),
             AnySet::Strings(set) => set.extremes().is_none(),
@@ -78,20 +80,20 @@ impl Filter {
     /// The rows of `column` that pass.
     pub fn test_rows(&self, column: &dyn Array) -> BooleanBuffer {
         let is_equality = self.is_equality();
-        let passed = match (&self.keys.set, KeyColumn::of(column)) {
+        let passed = match (self.set(), KeyColumn::of(column)) {
+            (_, Some(KeyColumn::Integers(values))) if is_equality && let Some(bitmap) = &self.keys.dense => {
+                bitmap.test(&values)
+            }
             (AnySet::Integers(set), Some(KeyColumn::Integers(values))) if is_equality => {
                 match self.rows.get_or_init(|| bitmap(set).unwrap_or_else(|| bloom(set))) {
-                    RowIndex::Bitmap { first, words } => BooleanBuffer::collect_bool(values.len(), |row| {
-                        let at = values[row].wrapping_sub(*first) as u64;
-                        words[(at / 64).min(words.len() as u64 - 1) as usize] >> (at % 64) & 1 == 1
-                    }),
+                    RowIndex::Bitmap(bitmap) => bitmap.test(&values),
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| &values[row]),
                 }
             }
             (AnySet::Wide(set), Some(KeyColumn::Wide(values))) if is_equality => {
                 match self.rows.get_or_init(|| bloom(set)) {
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| &values[row]),
-                    RowIndex::Bitmap { .. } => BooleanBuffer::new_set(column.len()),
+                    RowIndex::Bitmap(_) => BooleanBuffer::new_set(column.len()),
                 }
             }
             (AnySet::Wide(set), Some(KeyColumn::Wide(values))) => {
@@ -102,7 +104,7 @@ impl Filter {
             (AnySet::Strings(set), Some(KeyColumn::Strings(values))) if is_equality => {
                 match self.rows.get_or_init(|| bloom(set)) {
                     RowIndex::Bloom(bloom) => probe(set, bloom, values.len(), |row| values[row]),
-                    RowIndex::Bitmap { .. } => BooleanBuffer::new_set(column.len()),
+                    RowIndex::Bitmap(_) => BooleanBuffer::new_set(column.len()),
                 }
             }
             (AnySet::Integers(set), Some(KeyColumn::Integers(values))) => {
@@ -130,7 +132,7 @@ impl Filter {
     /// bounds. A maximum that ends with U+10FFFF covers every string that starts like it.
     pub fn test_ranges(&self, mins: &dyn Array, maxes: &dyn Array) -> BooleanBuffer {
         let count = mins.len();
-        match (&self.keys.set, KeyColumn::of(mins), KeyColumn::of(maxes)) {
+        match (self.set(), KeyColumn::of(mins), KeyColumn::of(maxes)) {
             (AnySet::Integers(set), Some(KeyColumn::Integers(lows)), Some(KeyColumn::Integers(highs))) => {
                 let is_float = mins.data_type().is_floating();
                 if is_float && self.integers_may_match(set, Some(&domain::NAN), Some(&domain::NAN)) {
@@ -193,15 +195,7 @@ fn may_match<K: Key>(
 
 fn bitmap(set: &KeySet<i64>) -> Option<RowIndex> {
     let KeySet::Exact(keys) = set else { return None };
-    let (&first, &last) = set.extremes()?;
-    let span = last.abs_diff(first);
-    (span <= SMALL_SPAN.max(64 * keys.len() as u64)).then(|| {
-        let mut words = vec![0u64; span as usize / 64 + 2];
-        for at in keys.iter().map(|key| key.abs_diff(first)) {
-            words[at as usize / 64] |= 1 << (at % 64);
-        }
-        RowIndex::Bitmap { first, words }
-    })
+    Bitmap::of(keys).map(RowIndex::Bitmap)
 }
 
 fn bloom<K: Key>(set: &KeySet<K>) -> RowIndex {

@@ -4,6 +4,7 @@
 //! [`Filter`] made from them filters rows, and prunes by the `[min, max]` zone maps of files, row groups and
 //! pages. Every step may let too much through; none may reject a key that was put in.
 
+mod bitmap;
 mod bloom;
 mod collector;
 mod domain;

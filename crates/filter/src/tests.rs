@@ -28,6 +28,9 @@ fn columns() -> impl Strategy<Value = Vec<ArrayRef>> {
     }
     prop_oneof![
         of::<_, Int32Array>(-200..200),
+        of::<_, Int64Array>(prop_oneof![90 => -900i64..900, 1 => (1i64 << 26) - 900..1 << 26]),
+        of::<_, Int64Array>(i64::MIN..i64::MIN + 900),
+        of::<_, Int64Array>(i64::MAX - 900..=i64::MAX),
         of::<_, Int64Array>(prop_oneof![any::<i64>(), Just(i64::MIN), Just(i64::MAX)]),
         of::<_, Decimal128Array>(prop_oneof![any::<i128>(), -9i128..9]),
         of::<_, Float64Array>(prop_oneof![-9.0..9.0, Just(f64::NAN), Just(-0.0), Just(f64::INFINITY)]),
@@ -86,9 +89,26 @@ fn shrinking_keeps_the_widest_gaps_and_the_budget() {
 
 #[test]
 fn a_bloom_filter_rejects_nearly_all_other_keys() {
-    let filter = filter(Int64Array::from_iter_values((0..16_384).map(|n| n * 1000)), Comparison::Equal);
-    let others = Int64Array::from_iter_values((0..100_000).map(|n| n * 1000 + 1));
+    let filter = filter(Int64Array::from_iter_values((0..16_384).map(|n| n * 100_000)), Comparison::Equal);
+    let others = Int64Array::from_iter_values((0..100_000).map(|n| n * 100_000 + 1));
     assert!(filter.test_rows(&others).count_set_bits() < 300);
+}
+
+#[test]
+fn close_integers_stay_exact_past_the_budget() {
+    let wanted = |key: &i64| key % 3 == 0 && !(20_000..30_000).contains(key);
+    let mut collector = KeyCollector::new(&arrow::datatypes::DataType::Int64, 16 << 10).unwrap();
+    for start in (-50..50).rev().map(|it| it * 1000) {
+        collector.insert(&Int64Array::from_iter_values((start..start + 1000).filter(wanted))).unwrap();
+    }
+    let filter = Filter::new(Keys::decode(collector.finish().encode()).unwrap(), Comparison::Equal);
+    assert_eq!(filter.keys().to_string(), "bitmap of 30000 keys");
+    let expected: Vec<_> =
+        (-60_000..60_000).map(|key| wanted(&key) && (-50_000..50_000).contains(&key)).collect();
+    assert_eq!(bits(filter.test_rows(&Int64Array::from_iter_values(-60_000..60_000))), expected);
+    let (mins, maxes) =
+        (Int64Array::from(vec![19_998, 19_999, 29_000]), Int64Array::from(vec![25_000, 29_999, 30_000]));
+    assert_eq!(bits(filter.test_ranges(&mins, &maxes)), [true, false, true]);
 }
 
 #[test]

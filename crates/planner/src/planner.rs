@@ -14,16 +14,19 @@ use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use weir_spark_sql::{NoKeys, SqlContext, Variables, coerce, has_own_expression};
-use weir_worker::{Step, StepExec, is_growing_window};
 
 use crate::describe::describe_filters;
 use crate::estimate::Estimator;
 use crate::fit::{BatchSize, Fit, with_sorted_groups, without_distinct};
+use crate::group_early::group_early;
 use crate::join::{JoinPlanner, with_join_steps};
 use crate::order_joins::order_joins;
+use crate::pick_kernels::pick_kernels;
+use crate::place_steps::place_steps;
 use crate::plan_joins::{JoinOptions, plan_joins};
 use crate::push_top_k::push_top_k;
-use crate::state::{Rewrites, base_state};
+use crate::share::{self, Shared};
+use crate::state::{Ambition, Rewrites, base_state};
 use crate::tables::{FileListing, MinScanPartitions, Scans, is_streamed};
 use crate::workarounds::{add_null_safe_keys, simplify, with_sendable_windows};
 
@@ -33,6 +36,7 @@ use crate::workarounds::{add_null_safe_keys, simplify, with_sendable_windows};
 pub struct Planner {
     state: Arc<SessionState>,
     rewrites: Rewrites,
+    ambition: Ambition,
 }
 
 pub struct PhysicalPlan {
@@ -48,11 +52,15 @@ pub struct PhysicalPlan {
 
 impl Planner {
     pub fn new(runtime: Arc<RuntimeEnv>, zone: &str, rewrites: Rewrites) -> Self {
-        Self { state: Arc::new(base_state(runtime, zone, rewrites)), rewrites }
+        Self {
+            state: Arc::new(base_state(runtime, zone, rewrites)),
+            rewrites,
+            ambition: Ambition { large_rows: u64::MAX },
+        }
     }
 
     /// For a statement that starts now. Without `partitions`, a task has up to one for each of its `cores`.
-    pub fn for_statement(&self, partitions: Option<usize>, cores: usize) -> Self {
+    pub fn for_statement(&self, partitions: Option<usize>, cores: usize, ambition: Ambition) -> Self {
         let mut state = SessionState::clone(&self.state);
         // With one partition, DataFusion plans no exchange at which a cluster could take over.
         state.config_mut().options_mut().execution.target_partitions = cores.max(2);
@@ -61,7 +69,7 @@ impl Planner {
             state.config_mut().set_extension(Arc::new(MinScanPartitions(partitions)));
         }
         state.mark_start_execution();
-        Self { state: Arc::new(state), ..*self }
+        Self { state: Arc::new(state), ambition, ..*self }
     }
 
     pub fn state(&self) -> &SessionState {
@@ -86,10 +94,14 @@ impl Planner {
         self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})
     }
 
-    /// Runs the analyzer and DataFusion's logical optimizer, then orders the joins.
+    /// Runs the analyzer and DataFusion's logical optimizer, then places the joins and the aggregates.
     pub fn optimize(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
+        self.optimize_analyzed(self.analyze(plan.clone())?)
+    }
+
+    pub fn optimize_analyzed(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let state = self.state();
-        let plan = add_null_safe_keys(state.optimize(plan)?, state)?;
+        let plan = add_null_safe_keys(state.optimizer().optimize(plan, state, |_, _| {})?, state)?;
         let is_unplanned = |expr: &Expr| match expr {
             Expr::ScalarSubquery(subquery) => !subquery.outer_ref_columns.is_empty(),
             other => matches!(other, Expr::Exists(_) | Expr::InSubquery(_) | Expr::OuterReferenceColumn(..)),
@@ -99,14 +111,27 @@ impl Planner {
                 "a subquery that refers to both sides of an outer join, or a LATERAL one that is no plain join"
             );
         }
-        let ordered =
-            if self.rewrites == Rewrites::All { order_joins(plan, state)? } else { Transformed::no(plan) };
+        let ordered = match self.rewrites {
+            Rewrites::All => {
+                order_joins(plan, state)?.transform_data(|it| group_early(it, self.ambition, state))?
+            }
+            Rewrites::Needed => Transformed::no(plan),
+        };
         let unused = Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]);
         NoKeys::remove_from(if ordered.transformed {
             unused.optimize(ordered.data, state, |_, _| {})?
         } else {
             ordered.data
         })
+    }
+
+    /// The most of an optimized plan that is worth computing once for several uses, if its rows may fit `bytes`.
+    pub fn find_shared(&self, plan: &LogicalPlan, bytes: u64) -> Result<Option<Shared>> {
+        if self.rewrites == Rewrites::All {
+            share::find(plan, bytes, self.ambition, &self.state)
+        } else {
+            Ok(None)
+        }
     }
 
     /// The rows that an optimized plan is expected to give.
@@ -134,27 +159,35 @@ impl Planner {
         if has_subquery {
             state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = true;
         }
-        let is_local =
-            |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::RecursiveQuery(_)) || is_streamed(node));
+        let is_local = |node: &LogicalPlan| {
+            Ok(match node {
+                LogicalPlan::RecursiveQuery(_) => true,
+                // Grouping sets that are all empty get lost on the way to a worker.
+                LogicalPlan::Aggregate(it) if let [Expr::GroupingSet(sets)] = &it.group_expr[..] => {
+                    sets.distinct_expr().is_empty()
+                }
+                _ => is_streamed(node),
+            })
+        };
         let is_local_only = has_subquery || plan.exists(is_local)?;
 
         let batch_size = fit.batch_size(plan, self.partitions())?;
         *state.config_mut() = state.config().clone().with_batch_size(batch_size.rows);
         let must_spill = fit.is_tight || fit.may_overflow(plan, &state)?;
         let plan = without_distinct(plan.clone(), must_spill)?;
-        // The nodes above a changed aggregate still have its old word on which columns can be null.
-        state.config_mut().options_mut().execution.skip_physical_aggregate_schema_check |= plan.transformed;
-
-        let plan = with_sendable_windows(push_top_k(plan_joins(plan.data, options, &state)?)?)?;
+        let plan = push_top_k(plan_joins(plan.data, options, &state)?)?;
+        let is_for_speed = self.rewrites == Rewrites::All;
+        let plan = with_sendable_windows(if is_for_speed { pick_kernels(plan)? } else { plan })?;
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(JoinPlanner)]);
         let root = with_join_steps(planner.create_physical_plan(&plan, &state).await?, &plan)?;
-        let root = root.transform_up(|node| match is_growing_window(&*node) {
-            true => Ok(Transformed::yes(StepExec::plan(Arc::new(Step::Window), Vec::new(), node))),
-            false if must_spill => with_sorted_groups(node, fit.is_tight),
-            false => Ok(Transformed::no(node)),
-        });
+        let root = if must_spill {
+            root.transform_up(|node| with_sorted_groups(node, fit.is_tight))?.data
+        } else {
+            root
+        };
+        let root = place_steps(root, is_for_speed)?;
         let listings = std::mem::take(&mut *scans.0.lock());
-        Ok(PhysicalPlan { root: root?.data, listings, state, is_local_only, batch_size })
+        Ok(PhysicalPlan { root, listings, state, is_local_only, batch_size })
     }
 
     /// `expr` with its types coerced and its constants folded, ready to evaluate.

@@ -18,6 +18,23 @@ pub enum Rewrites {
     Needed,
 }
 
+/// From how many rows on the rewrites apply that only pay for large inputs. With 0 they apply wherever they are
+/// valid, whatever they cost.
+#[derive(Clone, Copy, Debug)]
+pub struct Ambition {
+    pub large_rows: u64,
+}
+
+impl Ambition {
+    pub(crate) fn is_boundless(self) -> bool {
+        self.large_rows == 0
+    }
+
+    pub(crate) fn is_large(self, rows: f64) -> bool {
+        rows >= self.large_rows as f64
+    }
+}
+
 const NEEDED_RULES: [&str; 14] = [
     "rewrite_set_comparison",
     "simplify_expressions",
@@ -39,8 +56,8 @@ const NEEDED_RULES: [&str; 14] = [
 pub(crate) fn base_state(runtime: Arc<RuntimeEnv>, zone: &str, rewrites: Rewrites) -> SessionState {
     let mut config = weir_worker::session_config(SessionConfig::new(), zone);
     let options = config.options_mut();
-    // Only the rule that prunes columns brings up to date which of them can be null.
-    options.execution.skip_physical_aggregate_schema_check = rewrites == Rewrites::Needed;
+    // The nodes above one that a pass has replaced keep their old word on which columns can be null.
+    options.execution.skip_physical_aggregate_schema_check = true;
     options.catalog.create_default_catalog_and_schema = false;
     options.sql_parser = parser_options();
     let optimizer = &mut options.optimizer;

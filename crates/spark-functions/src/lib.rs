@@ -30,7 +30,7 @@ mod value_writer;
 pub use aggregates::{
     aggregate_named, implicit_type, real_aggregate, sliding_aggregate, uncoerced_aggregate,
 };
-pub use arithmetic::{checked, checked_negation, divide, integer_divide, wide_decimal};
+pub use arithmetic::{checked, checked_negation, divide, integer_divide, narrow_decimal, wide_decimal};
 pub use cast::{cast, cast_values, differs_from_arrow, local_date, store};
 pub use check::ensure;
 pub use collections::types::{in_zone, is_ordered, widest};

@@ -13,7 +13,8 @@ use datafusion_expr::{Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefi
 use crate::plans::columns_of;
 
 /// Passes rows through, and says nothing of which columns are unique. DataFusion takes a key to be unique even
-/// after an unnest has repeated its rows (apache/datafusion#23626), and then drops a `DISTINCT` or a sort key.
+/// after an unnest has repeated its rows (apache/datafusion#23626), or a join below a grouping by that key and
+/// others. It then drops a `DISTINCT`, or a key of a sort or of a grouping.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct NoKeys {
     input: LogicalPlan,
@@ -27,17 +28,31 @@ impl NoKeys {
         Ok(Self { input, schema: Arc::new(schema) })
     }
 
-    /// The input of an unnest, under this node if it has keys or may get some from the optimizer.
-    pub(crate) fn over(input: LogicalPlan) -> Result<LogicalPlan> {
-        let is_grouping =
-            |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_)));
-        if Self::of(&input).is_some() || !input.exists(is_grouping)? {
+    /// `input`, under this node if it has keys or may get some from the optimizer.
+    pub fn over(input: LogicalPlan) -> Result<LogicalPlan> {
+        if Self::of(&input).is_some() || !may_have_keys(&input)? {
             return Ok(input);
         }
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(Self::new(input)?) }))
     }
 
-    pub(crate) fn of(plan: &LogicalPlan) -> Option<&Self> {
+    /// Whether a grouping of `input` needs this node.
+    pub(crate) fn may_be_repeated_in(input: &LogicalPlan) -> Result<bool> {
+        let is_join = |node: &LogicalPlan| Ok(matches!(node, LogicalPlan::Join(_)));
+        Ok(Self::of(input).is_none() && input.exists(is_join)? && may_have_keys(input)?)
+    }
+
+    /// `plan` without the topmost of these nodes.
+    pub(crate) fn remove_first(plan: LogicalPlan) -> Result<LogicalPlan> {
+        let removed = plan.transform_down(|node| {
+            Ok(Self::of(&node)
+                .map(|it| Transformed::complete(it.input.clone()))
+                .unwrap_or(Transformed::no(node)))
+        });
+        Ok(removed?.data)
+    }
+
+    pub fn of(plan: &LogicalPlan) -> Option<&Self> {
         if let LogicalPlan::Extension(it) = plan { it.node.as_any().downcast_ref() } else { None }
     }
 
@@ -48,6 +63,12 @@ impl NoKeys {
         });
         Ok(removed?.data)
     }
+}
+
+fn may_have_keys(plan: &LogicalPlan) -> Result<bool> {
+    plan.exists(|it| {
+        Ok(matches!(it, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) | LogicalPlan::Window(_)))
+    })
 }
 
 impl PartialOrd for NoKeys {

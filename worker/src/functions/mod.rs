@@ -1,22 +1,28 @@
 //! Functions that only plans call. Workers know them by name, and SQL does not.
 
 mod packing;
+mod shortcuts;
 mod windows;
 
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
+use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use weir_spark_functions::narrow_decimal;
 
 pub use self::packing::{pack, unpack};
+pub use self::shortcuts::{contains_in_order, to_decimal};
 pub use self::windows::sendable_window;
 pub(crate) use self::windows::{name_of, window_functions};
 
-pub(crate) fn scalar_functions() -> [Arc<ScalarUDF>; 3] {
-    [interruptible(), pack(), unpack()]
+pub(crate) fn scalar_functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    let decimals =
+        [Operator::Plus, Operator::Minus, Operator::Multiply].into_iter().filter_map(narrow_decimal);
+    [interruptible(), pack(), unpack(), contains_in_order(), to_decimal()].into_iter().chain(decimals)
 }
 
 /// Returns a join's condition as it is. A join yields only with a batch, so one whose condition rejects every

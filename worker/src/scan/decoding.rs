@@ -1,12 +1,15 @@
 //! Decodes some rows of a Parquet file, within a scan's part of the memory.
 
 use arrow::array::RecordBatch;
+use datafusion::common::DataFusionError;
 use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::arrow_reader::{
     ArrowReaderBuilder, ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowFilter, RowSelection,
 };
+use parquet::arrow::async_reader::ParquetRecordBatchStream;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 
 use super::file::DataFile;
@@ -28,6 +31,7 @@ pub(super) struct Weight {
     /// In the widest rows, once decoded.
     row_bytes: u64,
     columns: u64,
+    groups: usize,
 }
 
 impl Weight {
@@ -43,7 +47,12 @@ impl Weight {
                 columns += 1;
             }
             let row_bytes = weight.row_bytes.max(decoded / group.num_rows().max(1) as u64);
-            weight = Self { group_bytes: weight.group_bytes.max(stored), row_bytes, columns };
+            weight = Self {
+                group_bytes: weight.group_bytes.max(stored),
+                row_bytes,
+                columns,
+                groups: groups.len(),
+            };
         }
         weight
     }
@@ -53,8 +62,17 @@ impl Weight {
     }
 
     /// What stays in memory while the file is read.
-    pub(super) fn held_bytes(&self, task: &ScanTask) -> usize {
+    pub(super) fn held_bytes(&self, task: &ScanTask, file: &DataFile) -> usize {
         (self.group_bytes as usize).min(task.partition_bytes)
+            * (1 + usize::from(self.fetches_ahead(task, file)))
+    }
+
+    /// Whether the next row group is fetched while one is decoded.
+    fn fetches_ahead(&self, task: &ScanTask, file: &DataFile) -> bool {
+        !file.is_local()
+            && !task.stops_early()
+            && self.groups > 1
+            && self.group_bytes <= task.partition_bytes as u64 / 2
     }
 }
 
@@ -69,8 +87,10 @@ impl Decoding {
         let budget = task.partition_bytes as u64;
         let rows = (budget / 4 / weight.row_bytes.max(1)).clamp(1, task.batch_rows as u64) as usize;
         if weight.is_fetched_whole(task) {
+            let fetches_ahead = weight.fetches_ahead(task, &file);
             let reader = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer.clone());
-            return Ok(self.applied_to(reader, rows).build()?.err_into().boxed());
+            let reader = self.applied_to(reader, rows).build()?;
+            return Ok(if fetches_ahead { fetched_ahead(reader) } else { reader.err_into().boxed() });
         }
         let pages = Pages::new(file, footer.metadata(), budget / weight.columns.max(1));
         let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, footer.clone());
@@ -82,4 +102,20 @@ impl Decoding {
         let reader = self.selection.into_iter().fold(reader, ArrowReaderBuilder::with_row_selection);
         self.filter.into_iter().fold(reader, ArrowReaderBuilder::with_row_filter)
     }
+}
+
+fn fetched_ahead(reader: ParquetRecordBatchStream<DataFile>) -> BoxStream<'static, Result<RecordBatch>> {
+    let fetch = |mut reader: ParquetRecordBatchStream<DataFile>| {
+        SpawnedTask::spawn(async move { (reader.next_row_group().await, reader) })
+    };
+    let groups = move |first| {
+        stream::try_unfold(fetch(first), move |next| async move {
+            let (group, reader) = next.await.map_err(|error| DataFusionError::ExecutionJoin(error.into()))?;
+            Result::<_>::Ok(
+                group?.map(|batches| (stream::iter(batches).err_into::<DataFusionError>(), fetch(reader))),
+            )
+        })
+    };
+    // Nothing is fetched before the first rows are asked for.
+    stream::iter([reader]).flat_map(groups).try_flatten().boxed()
 }

@@ -1,7 +1,6 @@
 //! Opens a Parquet file, with its footer from a cache.
 
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
@@ -15,17 +14,23 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
-use weir_delta::{Add, Location, with_preferred_types};
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
+use weir_delta::{Add, with_preferred_types};
 use weir_proto::split::Rows;
 
+use super::task::ScanTask;
 use crate::CoordinatorLink;
+use crate::cache::Cache;
 use crate::environment::FOOTER_CACHE_BYTES;
 
 /// The end of a file that is fetched in the hope that it holds the footer and the page index.
 const TAIL_BYTES: usize = 64 << 10;
+/// A remote file up to this size arrives whole in less time than a second request would take.
+const SMALL_BYTES: u64 = 1 << 20;
 
-/// By URL, size and time, since a file that a table refers to never changes.
-static FOOTERS: LazyLock<moka::sync::Cache<(String, u64, i64), ArrowReaderMetadata>> = LazyLock::new(|| {
+/// By table, URL, size and time, since a file that a table refers to never changes.
+static FOOTERS: LazyLock<moka::sync::Cache<String, ArrowReaderMetadata>> = LazyLock::new(|| {
     let bytes =
         |_: &_, footer: &ArrowReaderMetadata| footer.metadata().memory_size().try_into().unwrap_or(u32::MAX);
     moka::sync::Cache::builder()
@@ -46,33 +51,54 @@ pub(super) struct DataFile {
 enum Source {
     /// Read in place: handing each read to another thread costs more than a cached read does.
     Local(Arc<std::fs::File>),
-    Remote(Arc<dyn ObjectStore>, Path),
+    Remote(Arc<Remote>),
+    /// A small remote file, which was fetched with its footer.
+    Fetched(Bytes),
+}
+
+struct Remote {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    /// With the file's name there.
+    cache: Option<(&'static Cache, String)>,
 }
 
 impl DataFile {
     /// A statement that selects `rows` by position is changing the file, whose footer may then be
     /// of no more use.
     pub(super) async fn open(
-        table: &Location,
+        task: &ScanTask,
         add: &Add,
         rows: Option<&Rows>,
-        link: Arc<CoordinatorLink>,
-        scan: u32,
     ) -> Result<(Self, ArrowReaderMetadata)> {
+        let (table, scan) = (&task.location, &task.plan.scan);
         let url = table.resolve(&add.path)?;
+        let name = |size| format!("{:?} {url} {size} {}", scan.table_id, add.modification_time);
         let (source, size) = match url.to_file_path() {
             Ok(path) if url.scheme() == "file" => {
                 let file = std::fs::File::open(path)?;
                 let size = file.metadata()?.len();
                 (Source::Local(file.into()), size)
             }
-            _ => (table.file(&add.path).map(|(store, path)| Source::Remote(store, path))?, add.size),
+            _ => {
+                // A file that no log lists may be replaced by one of its size within the second.
+                let cache = if scan.table_id.is_none() { None } else { Cache::get().await };
+                let (store, path) = table.file(&add.path)?;
+                (
+                    Source::Remote(
+                        Remote { store, path, cache: cache.map(|it| (it, name(add.size))) }.into(),
+                    ),
+                    add.size,
+                )
+            }
         };
-        let mut file = Self { source, size, link, scan };
-        let key = (url.into(), size, add.modification_time);
+        let (mut file, key) = (Self { source, size, link: task.link.clone(), scan: scan.id }, name(size));
         let is_replaced = matches!(rows, Some(Rows::Except(_)));
         if let Some(footer) = if is_replaced { FOOTERS.remove(&key) } else { FOOTERS.get(&key) } {
             return Ok((file, footer));
+        }
+        if !file.is_local() && size <= SMALL_BYTES.min(task.partition_bytes as u64 / 16) {
+            file.source = Source::Fetched(file.get_bytes(0..size).await?);
         }
         let footer = with_preferred_types(file.get_metadata(None).await?, true)?;
         if rows.is_none() {
@@ -85,34 +111,54 @@ impl DataFile {
         self.size
     }
 
+    /// Whether reads never wait for the network.
     pub(super) fn is_local(&self) -> bool {
-        matches!(self.source, Source::Local(_))
+        !matches!(self.source, Source::Remote(_))
     }
 
     pub(super) async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>, ParquetError> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(ParquetError::EOF("the footer points past the end of the file".into()));
         }
-        self.link.count(self.scan, |counts| {
-            counts.bytes += ranges.iter().map(|it| it.end - it.start).sum::<u64>()
-        });
+        if !matches!(self.source, Source::Fetched(_)) {
+            let bytes: u64 = ranges.iter().map(|it| it.end - it.start).sum();
+            self.link.count(self.scan, |counts| counts.bytes += bytes);
+        }
         match &self.source {
             // In a task of its own, a request does not run out of time while the scan's reader pauses.
-            Source::Remote(store, path) => {
-                let (store, path, ranges) = (store.clone(), path.clone(), ranges.to_vec());
-                let request = SpawnedTask::spawn(async move { store.get_ranges(&path, &ranges).await });
+            Source::Remote(remote) => {
+                let (remote, size, ranges) = (remote.clone(), self.size, ranges.to_vec());
+                let request = SpawnedTask::spawn(async move {
+                    match &remote.cache {
+                        Some((cache, name)) => {
+                            cache.read((&*remote.store, &remote.path), name, size, &ranges).await
+                        }
+                        None => remote.store.get_ranges(&remote.path, &ranges).await,
+                    }
+                });
                 Ok(request.await.map_err(|error| ParquetError::External(error.into()))??)
             }
-            Source::Local(file) => {
-                let read = |range: &Range<u64>| {
-                    let mut bytes = vec![0; (range.end - range.start) as usize];
-                    file.read_exact_at(&mut bytes, range.start)?;
-                    Ok(bytes.into())
-                };
-                ranges.iter().map(read).collect()
+            Source::Fetched(all) if all.len() as u64 == self.size => {
+                Ok(ranges.iter().map(|it| all.slice(it.start as usize..it.end as usize)).collect())
             }
+            Source::Fetched(_) => Err(ParquetError::EOF("the file is shorter than the log says".into())),
+            Source::Local(file) => ranges.iter().map(|range| Ok(read_at(file, range)?)).collect(),
         }
     }
+}
+
+/// The standard library would have the buffer filled with zeros first.
+fn read_at(file: &std::fs::File, range: &Range<u64>) -> std::io::Result<Bytes> {
+    let length = (range.end - range.start) as usize;
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let at = range.start + bytes.len() as u64;
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), at))? == 0 {
+            return Err(std::io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes.into())
 }
 
 impl AsyncFileReader for DataFile {

@@ -17,7 +17,7 @@ mod task;
 mod top_k;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
@@ -38,7 +38,7 @@ use weir_delta::Layout;
 use weir_filter::Comparison;
 use weir_formats::Reading;
 
-use self::task::ScanTask;
+use self::task::{Queue, ScanTask};
 pub use self::top_k::TopK;
 
 /// Columns that follow a table's own: a row's file as its position in the snapshot, the row's
@@ -53,6 +53,8 @@ pub const BIN: &str = "__weir_bin";
 pub struct Scan {
     pub id: u32,
     pub table: String,
+    /// Unless no log lists the files.
+    pub table_id: Option<String>,
     pub location: String,
     pub layout: Arc<Layout>,
     pub zone: String,
@@ -109,9 +111,16 @@ impl BoundScan {
 pub struct ScanExec {
     plan: Arc<BoundScan>,
     properties: Arc<PlanProperties>,
-    /// For each pass over the scan, its task and the partitions that have joined it. A partition
-    /// that is executed again, as by a join that spills, starts another pass.
-    passes: Mutex<Vec<(Arc<ScanTask>, Vec<usize>)>>,
+    /// A partition that is executed again, as by a join that spills, starts another pass.
+    passes: Mutex<Vec<Pass>>,
+}
+
+#[derive(Debug)]
+struct Pass {
+    task: Arc<ScanTask>,
+    /// The partitions own it, so that its requests end with the last of them.
+    queue: Weak<Queue>,
+    partitions: Vec<usize>,
 }
 
 impl ScanExec {
@@ -139,15 +148,21 @@ impl ScanExec {
         &self.plan.expressions
     }
 
-    fn join_pass(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Arc<ScanTask>> {
+    fn join_pass(&self, partition: usize, context: &Arc<TaskContext>) -> Result<(Arc<ScanTask>, Arc<Queue>)> {
         let mut passes = self.passes.lock();
-        if let Some((task, joined)) = passes.iter_mut().find(|(_, joined)| !joined.contains(&partition)) {
-            joined.push(partition);
-            return Ok(task.clone());
-        }
-        let task = Arc::new(ScanTask::new(self.plan.clone(), context)?);
-        passes.push((task.clone(), vec![partition]));
-        Ok(task)
+        let at = match passes.iter().position(|pass| !pass.partitions.contains(&partition)) {
+            Some(at) => at,
+            None => {
+                let task = Arc::new(ScanTask::new(self.plan.clone(), context)?);
+                passes.push(Pass { task, queue: Weak::new(), partitions: Vec::new() });
+                passes.len() - 1
+            }
+        };
+        let pass = &mut passes[at];
+        let queue = pass.queue.upgrade().unwrap_or_default();
+        pass.queue = Arc::downgrade(&queue);
+        pass.partitions.push(partition);
+        Ok((pass.task.clone(), queue))
     }
 }
 
@@ -213,7 +228,8 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let batches = self.join_pass(partition, &context)?.read();
+        let (task, queue) = self.join_pass(partition, &context)?;
+        let batches = task.read(queue);
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

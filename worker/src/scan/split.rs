@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringViewArray, UInt64Array, new_null_array};
+use arrow::array::{ArrayRef, BooleanArray, StringViewArray, UInt64Array, new_null_array};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, Fields, Schema};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use futures::stream::{self, BoxStream};
+use futures::stream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
@@ -34,10 +34,9 @@ use super::pruning::{RowGroups, RowRanges, slice_of};
 use super::row_filter::RowFilter;
 use super::task::ScanTask;
 use super::{FILE, ROW};
+use crate::batches::Batches;
 use crate::spill::used_bytes;
 use crate::wire::garbled;
-
-type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// About what a reader of text buffers.
 const TEXT_BYTES: usize = 16 << 20;
@@ -92,14 +91,13 @@ impl<'a> SplitReader<'a> {
         let filtered = columns_of(plan.predicates().iter().chain(self.probes.iter().map(|(key, _)| key)));
         let returned = &columns_of(plan.top().map(|(_, key)| key)) | &scan.columns.iter().copied().collect();
         let all = &filtered | &returned;
-        let wanted = self.wanted_rows().await?;
         // If no stored column is needed, slice 0 makes up all the file's rows and the other slices none.
         // Rows would be lost or doubled if two slices decided this differently, so filters that have not
         // arrived count too.
         let needs_file =
             columns_of(&plan.expressions).iter().chain(&scan.columns).any(|at| self.is_stored(*at));
         if let Some(count) = add.rows().filter(|_| !needs_file) {
-            let rows = wanted.and(&RowRanges::new((split.slice == 0).then_some(0..count)));
+            let rows = self.wanted_rows().await?.and(&RowRanges::new((split.slice == 0).then_some(0..count)));
             let projection = self.projection(&all, &Fields::empty(), None)?;
             return self.finish(columnless_batches(rows.count(), task.batch_rows), projection, rows, true);
         }
@@ -111,9 +109,9 @@ impl<'a> SplitReader<'a> {
         }
         let context = format!("cannot read {} of table {}", add.path, scan.table);
         let unreadable = move |error: DataFusionError| ErrorClass::Damaged.wrap(&context, error);
-        let opened =
-            DataFile::open(&task.location, add, split.rows.as_ref(), task.link.clone(), scan.id).await;
-        let (file, footer) = opened.map_err(&unreadable)?;
+        let (wanted, opened) =
+            tokio::join!(self.wanted_rows(), DataFile::open(task, add, split.rows.as_ref()));
+        let (wanted, (file, footer)) = (wanted?, opened.map_err(&unreadable)?);
         let calendar = LegacyCalendar::of(footer.metadata());
         let mut groups = RowGroups::new(&footer, &scan.layout, calendar.as_ref(), self.is_plain_parquet());
         if split.runs.is_empty() {
@@ -130,7 +128,7 @@ impl<'a> SplitReader<'a> {
         let stored = footer.schema().fields();
         let mut projection = self.projection(&all, stored, calendar.as_ref())?;
         let weight = Weight::of(&footer, &groups, &mask(&footer, &projection));
-        self.held_bytes = weight.held_bytes(task);
+        self.held_bytes = weight.held_bytes(task, &file);
         // A filter would take a second pass over the few rows that an index has left.
         let filter =
             match weight.is_fetched_whole(task) && split.runs.is_empty() && !projection.needs_positions() {

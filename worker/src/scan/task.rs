@@ -1,16 +1,16 @@
 //! One task of a scan: its partitions take splits from one queue.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::RecordBatch;
-use arrow::compute::BatchCoalescer;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use parking_lot::Mutex;
 use weir_delta::{Location, PruningPredicate};
 use weir_proto::{Split, TaskId};
 
@@ -19,10 +19,11 @@ use super::row_filter::Selectivity;
 use super::split::read_split;
 use super::top_k::BestKeys;
 use crate::CoordinatorLink;
+use crate::batches::{Batches, coalesced};
 use crate::environment::part_of_memory;
 
-/// Files that a partition has in flight, when they are a network away.
-const REMOTE_FILES_AHEAD: usize = 8;
+/// Splits that a task has in flight for each of its partitions, when they are a network away.
+const REMOTE_SPLITS_AHEAD: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct ScanTask {
@@ -42,6 +43,13 @@ pub(super) struct ScanTask {
     next_split: AtomicUsize,
     rows_returned: AtomicUsize,
 }
+
+type Opening = SpawnedTask<Result<Batches>>;
+
+/// The remote splits that are being opened, for whichever partition is free first. What they fetch is bounded by
+/// [`ScanTask::reserve_ahead`].
+#[derive(Default)]
+pub(super) struct Queue(Mutex<VecDeque<Opening>>);
 
 /// Memory for one split.
 pub(super) struct Held(MemoryReservation, Arc<AtomicUsize>);
@@ -74,33 +82,19 @@ impl ScanTask {
         })
     }
 
-    /// The rows of one partition.
-    pub(super) fn read(self: Arc<Self>) -> BoxStream<'static, Result<RecordBatch>> {
-        let scan = &self.plan.scan;
-        let stops_early = scan.limit.is_some() || scan.top.is_some();
-        let ahead = if stops_early || self.location.local_path().is_some() { 1 } else { REMOTE_FILES_AHEAD };
-        let is_sparse = !self.plan.expressions.is_empty() && !scan.columns.is_empty() && scan.limit.is_none();
-        let batch_rows = self.batch_rows;
+    pub(super) fn stops_early(&self) -> bool {
+        self.plan.scan.limit.is_some() || self.plan.scan.top.is_some()
+    }
 
-        let task = self.clone();
-        let claimed = stream::once(async move {
-            let splits = task.link.splits(task.task_id).await?;
-            let claims = std::iter::from_fn(move || task.claim(&splits)).flatten();
-            Result::<_>::Ok(stream::iter(claims.map(Result::Ok)))
-        });
-        let (task, link) = (self.clone(), self.link.clone());
-        let batches = claimed
+    /// The rows of one partition. The partitions of a task share one `queue`.
+    pub(super) fn read(self: Arc<Self>, queue: Arc<Queue>) -> Batches {
+        let scan = &self.plan.scan;
+        let is_sparse = !self.plan.expressions.is_empty() && !scan.columns.is_empty() && scan.limit.is_none();
+        let (batch_rows, task, link) = (self.batch_rows, self.clone(), self.link.clone());
+        let splits =
+            async move { task.link.splits(task.task_id).await.map(|splits| task.opened(splits, queue)) };
+        let batches = stream::once(splits)
             .try_flatten()
-            .map_ok(move |split| {
-                let opening = read_split(task.clone(), split);
-                if ahead == 1 {
-                    return opening.boxed();
-                }
-                // Splits that wait their turn are not polled, and their requests would run out of time.
-                let opening = SpawnedTask::spawn(opening);
-                opening.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(error.into()))).boxed()
-            })
-            .try_buffered(ahead)
             .try_flatten()
             .inspect_err(move |error| link.record_failure(error))
             .boxed();
@@ -121,6 +115,37 @@ impl ScanTask {
             Ok(None)
         });
         if is_sparse { coalesced(batches.boxed(), batch_rows) } else { batches.boxed() }
+    }
+
+    /// Those of `splits` that fall to one partition.
+    fn opened(
+        self: Arc<Self>,
+        splits: Arc<[Split]>,
+        queue: Arc<Queue>,
+    ) -> BoxStream<'static, Result<Batches>> {
+        let (task, is_binned) = (self.clone(), self.plan.scan.is_binned);
+        let most = REMOTE_SPLITS_AHEAD * self.plan.scan.partitions;
+        let reads_ahead = !self.stops_early() && self.location.local_path().is_none();
+        let claims = std::iter::from_fn(move || task.claim(&splits)).flatten();
+        let openings = claims.map(move |split| read_split(self.clone(), split));
+        if !reads_ahead {
+            return stream::iter(openings).then(|opening| opening).boxed();
+        }
+        // Splits that wait their turn are not polled, and their requests would run out of time.
+        let mut openings = openings.map(SpawnedTask::spawn);
+        let joined = |opening: Opening| {
+            opening.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(error.into())))
+        };
+        if is_binned {
+            return stream::iter(openings).map(joined).buffered(REMOTE_SPLITS_AHEAD / 2).boxed();
+        }
+        let next = move || {
+            let mut queue = queue.0.lock();
+            let room = most.saturating_sub(queue.len());
+            queue.extend(openings.by_ref().take(room));
+            queue.pop_front()
+        };
+        stream::iter(std::iter::from_fn(next)).then(joined).boxed()
     }
 
     pub(super) fn reserve(&self, bytes: usize) -> Held {
@@ -157,31 +182,4 @@ impl ScanTask {
     fn is_satisfied(&self) -> bool {
         self.plan.scan.limit.is_some_and(|limit| self.rows_returned.load(Relaxed) >= limit)
     }
-}
-
-/// Joins the small batches that filters leave, which also frees the pages that their strings point into.
-fn coalesced(
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    rows: usize,
-) -> BoxStream<'static, Result<RecordBatch>> {
-    stream::try_unfold(
-        (batches.fuse(), None),
-        move |(mut batches, mut joined): (_, Option<BatchCoalescer>)| async move {
-            while !joined.as_ref().is_some_and(BatchCoalescer::has_completed_batch) {
-                let Some(batch) = batches.try_next().await? else {
-                    joined.as_mut().map(BatchCoalescer::finish_buffered_batch).transpose()?;
-                    break;
-                };
-                let new = || {
-                    BatchCoalescer::new(batch.schema(), rows).with_biggest_coalesce_batch_size(Some(rows / 2))
-                };
-                joined.get_or_insert_with(new).push_batch(batch)?;
-            }
-            Ok(joined
-                .as_mut()
-                .and_then(BatchCoalescer::next_completed_batch)
-                .map(|batch| (batch, (batches, joined))))
-        },
-    )
-    .boxed()
 }

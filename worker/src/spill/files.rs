@@ -1,4 +1,4 @@
-//! Spill files, in a folder that their process holds a lock on. A folder without a lock is a dead process's.
+//! Spill files, in a folder of their process's own.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -17,6 +17,8 @@ use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 use weir_delta::GIB;
 
+use crate::own_folder::OwnFolder;
+
 const PREFIX: &str = "weir-spill-";
 const MAX_BYTES: u64 = 100 * GIB;
 const READ_BYTES: usize = 64 << 10;
@@ -25,9 +27,8 @@ const READ_BYTES: usize = 64 << 10;
 static FOLDER: Mutex<Weak<Folder>> = Mutex::new(Weak::new());
 
 struct Folder {
-    path: PathBuf,
+    own: OwnFolder,
     bytes: AtomicU64,
-    _lock: File,
 }
 
 impl Folder {
@@ -36,35 +37,15 @@ impl Folder {
         if let Some(folder) = known.upgrade() {
             return Ok(folder);
         }
-        // It takes the name that others look for only once it is locked.
-        let unlocked = tempfile::tempdir()?;
-        let (lock, path) =
-            (File::open(&unlocked)?, std::env::temp_dir().join(format!("{PREFIX}{}", Uuid::new_v4())));
-        lock.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        lock.lock()?;
-        fs::rename(&unlocked, &path)?;
-        let folder = Arc::new(Self { path, bytes: 0.into(), _lock: lock });
+        let folder = Arc::new(Self { own: OwnFolder::new(&std::env::temp_dir(), PREFIX)?, bytes: 0.into() });
         *known = Arc::downgrade(&folder);
         Ok(folder)
     }
 }
 
-impl Drop for Folder {
-    fn drop(&mut self) {
-        drop(fs::remove_dir_all(&self.path));
-    }
-}
-
 /// Removes the spill files of processes that have died.
 pub(crate) fn remove_orphans() {
-    for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-            && entry.file_type().is_ok_and(|it| it.is_dir())
-            && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-        {
-            drop(fs::remove_dir_all(entry.path()));
-        }
-    }
+    OwnFolder::remove_orphans(&std::env::temp_dir(), PREFIX);
 }
 
 /// It is open only while it is written or read, since a shuffle may spill more files than a process can open.
@@ -77,7 +58,7 @@ pub(super) struct Scratch {
 impl Scratch {
     pub(super) fn new() -> io::Result<Arc<Self>> {
         let folder = Folder::current()?;
-        let path = folder.path.join(Uuid::new_v4().to_string());
+        let path = folder.own.path().join(Uuid::new_v4().to_string());
         File::create_new(&path)?;
         Ok(Arc::new(Self { folder, path, bytes: 0.into() }))
     }

@@ -2,6 +2,7 @@
 //!
 //! Rows come sorted by partition. A partition that fits is computed in memory, and a [`large`] one from a file.
 
+mod columns;
 mod large;
 mod peers;
 
@@ -18,27 +19,32 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, WindowExpr};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
-use futures::stream::{self, BoxStream};
+use futures::stream;
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
+use self::columns::ByColumn;
+pub use self::columns::window_function;
+use crate::batches::{Batches, holding, sliced};
 use crate::spill::{BatchFile, used_bytes};
 
 type Call = Arc<dyn WindowExpr>;
-type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Computing a partition takes its rows, a copy of them in one piece, and the results.
 const COPIES: usize = 3;
 
-/// Whether `node` is a window whose memory grows with its input, or with the rows that tie in its order.
-pub fn is_growing_window(node: &dyn ExecutionPlan) -> bool {
+/// Whether `node` is a window whose memory grows with its input or with the rows that tie in its order, or one
+/// with partitions whose calls can all be computed by column.
+pub fn is_windowed_here(node: &dyn ExecutionPlan) -> bool {
     let waits_for_peers = |call: &Call| {
         call.as_any().is::<PlainAggregateWindowExpr>()
             && call.get_window_frame().units != WindowFrameUnits::Rows
     };
     node.is::<WindowAggExec>()
         || node.downcast_ref::<BoundedWindowAggExec>().is_some_and(|it| {
-            it.input_order_mode == InputOrderMode::Sorted && it.window_expr().iter().any(waits_for_peers)
+            let is_quick = |call: &Call| !call.partition_by().is_empty() && ByColumn::of(call).is_some();
+            it.input_order_mode == InputOrderMode::Sorted
+                && (it.window_expr().iter().any(waits_for_peers) || it.window_expr().iter().all(is_quick))
         })
 }
 
@@ -89,17 +95,23 @@ impl Window {
         if first == last {
             return Ok(stream::empty().boxed());
         }
-        let mut columns = rows.slice(first, last - first).columns().to_vec();
-        let partitions =
-            cuts.iter().tuple_windows().map(|(start, end)| rows.slice(*start, end - start)).collect_vec();
+        let all = rows.slice(first, last - first);
+        let lengths = cuts.iter().tuple_windows().map(|(start, end)| end - start).collect_vec();
+        let mut columns = all.columns().to_vec();
         for call in &self.calls {
-            let parts: Vec<ArrayRef> = partitions.iter().map(|rows| call.evaluate(rows)).try_collect()?;
-            columns.push(concat(&parts.iter().map(|it| it.as_ref()).collect_vec())?);
+            columns.push(match ByColumn::of(call) {
+                Some(by_column) => by_column.results(call, &all, &lengths)?,
+                None => {
+                    let each = cuts
+                        .iter()
+                        .zip(&lengths)
+                        .map(|(&start, &length)| call.evaluate(&rows.slice(start, length)));
+                    let parts: Vec<ArrayRef> = each.try_collect()?;
+                    concat(&parts.iter().map(|it| it.as_ref()).collect_vec())?
+                }
+            });
         }
-        let (all, step) = (RecordBatch::try_new(self.output.clone(), columns)?, self.batch_rows());
-        let slices =
-            (0..all.num_rows()).step_by(step).map(move |at| Ok(all.slice(at, step.min(all.num_rows() - at))));
-        Ok(stream::iter(slices).boxed())
+        Ok(sliced(RecordBatch::try_new(self.output.clone(), columns)?, self.batch_rows()))
     }
 
     fn batch_rows(&self) -> usize {
@@ -180,13 +192,4 @@ impl Changes {
         }
         Ok(starts)
     }
-}
-
-/// `items`, which keep `memory` reserved while they last.
-fn holding<T: 'static>(items: BoxStream<'static, T>, memory: MemoryReservation) -> BoxStream<'static, T> {
-    items
-        .inspect(move |_| {
-            memory.size();
-        })
-        .boxed()
 }

@@ -13,6 +13,7 @@ use weir_formats::TextWriter;
 
 use super::Write;
 use super::encoder::Encoder;
+use super::encodings::is_mostly_distinct;
 use super::partition::partition_of;
 use super::upload::Upload;
 use crate::CoordinatorLink;
@@ -69,12 +70,18 @@ impl<'a> OpenFile<'a> {
         // The log takes its bounds from the footer, which must therefore keep at least as long a prefix.
         let bound_bytes =
             write.properties.string_prefix_length().saturating_mul(size_of::<char>()).max(BOUND_BYTES);
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_compression(write.properties.compression()?)
             .set_statistics_truncate_length(Some(bound_bytes))
             .set_key_value_metadata(Some(calendar_keys()))
             .set_data_page_size_limit(page_bytes)
             .set_dictionary_page_size_limit(page_bytes);
+        let has_sample = write.text.is_none() && batch.num_rows() > 0;
+        for (at, field) in write.layout.data_columns().zip(schema.fields()).filter(|_| has_sample) {
+            if is_mostly_distinct(batch.column(at))? {
+                properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+            }
+        }
         link.map(|link| link.record_file(table, &path)).transpose()?;
         let upload = Upload::new(store, key.clone());
         let body = match &write.text {

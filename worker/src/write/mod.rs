@@ -3,6 +3,7 @@
 mod bin;
 mod curve;
 mod encoder;
+mod encodings;
 mod file;
 mod group;
 mod index;

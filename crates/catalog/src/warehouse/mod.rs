@@ -9,6 +9,7 @@ mod records;
 use std::sync::Arc;
 
 use datafusion_common::{Result, plan_datafusion_err, plan_err};
+use futures::future::OptionFuture;
 use weir_delta::{Location, Snapshot, SnapshotCache, is_delta_table};
 use weir_index::IndexCache;
 
@@ -56,7 +57,10 @@ impl Catalog {
 
     /// The newest snapshot of the table at `location`, if there is one.
     pub async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
-        self.snapshots.latest(location).await
+        // The list of a remote table's indexes is brought up to date within the same round trip.
+        let known = self.snapshots.last_seen(location).filter(|_| location.local_path().is_none());
+        let indexes = OptionFuture::from(known.as_ref().map(|it| self.indexes.recent(it)));
+        futures::future::join(self.snapshots.latest(location), indexes).await.0
     }
 
     pub async fn find(&self, schema: &str, name: &str) -> Result<Entry> {
@@ -66,7 +70,7 @@ impl Catalog {
         };
         if let Some(folder) = self.folders.get(&key)
             && self.access.check_table(&folder).is_ok()
-            && let Some(snapshot) = self.snapshots.latest(&folder).await.map_err(unreadable)?
+            && let Some(snapshot) = self.latest(&folder).await.map_err(unreadable)?
         {
             return Ok(Entry::Table { snapshot, is_external: false });
         }
@@ -77,12 +81,8 @@ impl Catalog {
             None => return Err(self.missing(schema, name).await?),
         };
         self.access.check_table(&location)?;
-        let snapshot = self
-            .snapshots
-            .latest(&location)
-            .await
-            .map_err(unreadable)?
-            .ok_or_else(|| no_table_at(&location))?;
+        let snapshot =
+            self.latest(&location).await.map_err(unreadable)?.ok_or_else(|| no_table_at(&location))?;
         if !is_external {
             self.folders.insert(key, location);
         }

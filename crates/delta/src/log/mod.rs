@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use datafusion_common::{Result, plan_err};
 use futures::TryStreamExt;
+use futures::future::join_all;
 use parking_lot::Mutex;
 
 pub(crate) use self::checkpoint_writer::write_checkpoint;
@@ -30,6 +31,7 @@ use crate::storage::Location;
 const TABLE_BYTES: u64 = 16 << 10;
 /// A snapshot that is further behind is rebuilt from a checkpoint.
 const MAX_COMMITS_FOLLOWED: u64 = 200;
+const MAX_WAVE: u64 = 32;
 
 /// The cache of snapshots. It never serves one that the log has moved past.
 #[derive(Debug)]
@@ -52,6 +54,11 @@ impl SnapshotCache {
         };
         let cache = moka::sync::Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru());
         Self(cache.max_capacity(kibibytes).weigher(weigh).build())
+    }
+
+    /// The snapshot that was the newest when it was last asked for.
+    pub fn last_seen(&self, location: &Location) -> Option<Arc<Snapshot>> {
+        self.0.get(location.url().as_str())?.newest.lock().clone()
     }
 
     /// The newest snapshot, or `None` if there is no Delta table at `location`.
@@ -145,14 +152,19 @@ impl Slot {
         if !is_logged? {
             return Ok(None);
         }
-        let Some(mut commit) = next? else { return Ok(Some(cached)) };
-        let mut state = ReplayState::after(&cached);
-        loop {
-            state.apply_commit(&commit)?;
-            match CommitFile::read(location, commit.version + 1).await? {
-                Some(next) if next.version > cached.version + MAX_COMMITS_FOLLOWED => return Ok(None),
-                Some(next) => commit = next,
-                None => break,
+        let Some(first) = next? else { return Ok(Some(cached)) };
+        let (mut state, mut followed) = (ReplayState::after(&cached), 1);
+        state.apply_commit(&first)?;
+        // Mostly there is just one. The more there have been, the more are asked for at once.
+        'waves: loop {
+            let wave = (first.version + followed..).take((followed * followed).min(MAX_WAVE) as usize);
+            for commit in join_all(wave.map(|version| CommitFile::read(location, version))).await {
+                let Some(commit) = commit? else { break 'waves };
+                state.apply_commit(&commit)?;
+                followed += 1;
+            }
+            if followed > MAX_COMMITS_FOLLOWED {
+                return Ok(None);
             }
         }
         let snapshot = Arc::new(state.into_snapshot()?);

@@ -12,6 +12,13 @@ const MAX_SAVING: f64 = 0.95;
 /// The rows that a scan reads for each that an index finds: a page of each column.
 pub(super) const ROWS_PER_HIT: f64 = 8192.0;
 
+/// How far a predicate is taken to keep keys from their whole domain (1), and not those that the other side has (0).
+/// People seldom ask for what is not there.
+const BLINDNESS: f64 = 0.25;
+
+/// A key that is no more than this many times sparser than its partner is taken to list all of the partner's values.
+const MAX_SPARSENESS: f64 = 8.0;
+
 /// The estimate for one choice of build side.
 pub(crate) struct JoinCost {
     /// The pairs of rows with equal keys.
@@ -36,10 +43,10 @@ pub(crate) fn hash_join_cost(
             cost: build.cost + probe.cost + BUILD_COST * build.rows + pairs,
         };
     }
-    // Whether a predicate kept keys that the other side has or keys from the whole domain is unknown,
-    // so take the geometric mean.
+    let keys: Vec<_> = keys.iter().map(|(a, b)| (within(a, b), within(b, a))).collect();
     let values = |(a, b): &(ColumnStats, ColumnStats)| {
-        (a.distinct.max(b.distinct) * a.base_distinct.max(b.base_distinct)).sqrt()
+        let (kept, all) = (a.distinct.max(b.distinct), a.base_distinct.max(b.base_distinct));
+        kept * (all / kept).powf(BLINDNESS)
     };
     let widest = keys.iter().map(values).fold(1.0, f64::max);
     // The columns of a composite key are seldom independent, so the product of their distinct
@@ -85,4 +92,16 @@ pub(crate) fn cost_both_ways(join: &Join, left: &Estimate, right: &Estimate) -> 
         hash_join_cost(left, right, &keys, may_filter_right(join.join_type, join.null_aware)),
         hash_join_cost(right, left, &swapped, may_filter_right(join.join_type.swap(), join.null_aware)),
     ]
+}
+
+/// `key`, without the values that its `partner` shows to be gaps. Bounds alone make a foreign key look dense.
+fn within(key: &ColumnStats, partner: &ColumnStats) -> ColumnStats {
+    let filled = partner.density.zip(key.density).map(|(theirs, ours)| theirs / ours);
+    let filled =
+        filled.filter(|it| (1.0 / MAX_SPARSENESS..1.0).contains(it) && !key.is_indexed).unwrap_or(1.0);
+    ColumnStats {
+        distinct: (key.distinct * filled).max(1.0),
+        base_distinct: (key.base_distinct * filled).max(1.0),
+        ..*key
+    }
 }

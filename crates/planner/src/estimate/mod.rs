@@ -9,11 +9,12 @@ mod stats;
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinType, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, FetchType, Join, LogicalPlan, TableScan};
-use weir_delta::{ColumnPath, FileIndex, PruningPredicate, Totals};
+use weir_delta::{ColumnPath, PruningPredicate, Totals};
 
 use self::join_cost::ROWS_PER_HIT;
 use self::join_cost::{BUILD_COST, join_keys};
@@ -29,6 +30,8 @@ use crate::trace::{TracedKey, keys_in_inputs};
 const UNKNOWN_ROWS: f64 = 100_000.0;
 /// For a file whose rows the log does not count.
 const BYTES_PER_ROW: u64 = 50;
+/// Rows are seldom grouped by what is unique to each.
+const ROWS_PER_GROUP: f64 = 2.0;
 /// The cost of reading one value.
 const READ_COST: f64 = 0.4;
 
@@ -78,8 +81,23 @@ impl<'a> Estimator<'a> {
         self.subtree(plan).rows
     }
 
-    fn subtree(&self, plan: &LogicalPlan) -> Estimate {
-        self.node(plan, &plan.inputs().into_iter().map(|input| self.subtree(input)).collect::<Vec<_>>())
+    pub(crate) fn subtree(&self, plan: &LogicalPlan) -> Estimate {
+        self.with_stored(plan, &|_| None)
+    }
+
+    /// The estimate for `plan`, if the nodes that `stored` has an estimate for are read from memory.
+    pub(crate) fn with_stored<'e>(
+        &self,
+        plan: &LogicalPlan,
+        stored: &dyn Fn(&LogicalPlan) -> Option<&'e Estimate>,
+    ) -> Estimate {
+        if let Some(estimate) = stored(plan) {
+            let columns =
+                estimate.columns.iter().map(|it| ColumnStats { prunable_cost: 0.0, ..*it }).collect();
+            return Estimate { cost: estimate.rows, columns, ..*estimate };
+        }
+        let inputs: Vec<_> = plan.inputs().into_iter().map(|input| self.with_stored(input, stored)).collect();
+        self.node(plan, &inputs)
     }
 
     /// The estimate for `plan`, given those for its inputs.
@@ -142,20 +160,23 @@ impl<'a> Estimator<'a> {
         let schema = DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema());
         let schema = schema.unwrap_or_else(|_| DFSchema::empty());
         let column_stats = |(at, field): (usize, &arrow::datatypes::FieldRef)| {
-            let range = self.relevant.contains(field.name()).then(|| range_of(files, at)).flatten();
-            let values = match (range, field.data_type()) {
+            let bounds = self.relevant.contains(field.name()).then(|| files.extremes(at)).flatten();
+            let range = bounds.as_ref().and_then(range_of);
+            let between = match (range, field.data_type()) {
                 (Some((min, max)), DataType::Decimal128(_, scale)) => {
-                    (max - min) * 10f64.powi((*scale).into()) + 1.0
+                    Some((max - min) * 10f64.powi((*scale).into()) + 1.0)
                 }
-                (Some((min, max)), kind) if !kind.is_floating() => max - min + 1.0,
-                _ => base_rows,
+                (Some((min, max)), kind) if !kind.is_floating() => Some(max - min + 1.0),
+                _ => bounds.filter(|[min, max]| min == max && !min.is_null()).map(|_| 1.0),
             };
+            let values = between.unwrap_or(base_rows);
             let is_partition = table.snapshot.layout.partitions.contains(&at);
             let values = values.min(if is_partition { files.len() as f64 } else { base_rows });
             let counted = rows_per_key(&at.into()).map(|rows| base_rows / rows);
             let values = values.min(counted.unwrap_or(values));
             ColumnStats {
                 range,
+                density: between.map(|between| values / between),
                 prunable_cost: cost,
                 is_indexed: counted.is_some(),
                 ..ColumnStats::unknown(values)
@@ -188,9 +209,8 @@ fn rows_by_index(pruning: &PruningPredicate, rows_per_key: &dyn Fn(&ColumnPath) 
     }
 }
 
-fn range_of(files: &FileIndex, column: usize) -> Option<(f64, f64)> {
-    let [min, max] = files.extremes(column)?;
-    number(&min).zip(number(&max)).filter(|(min, max)| (max - min).is_finite())
+fn range_of([min, max]: &[ScalarValue; 2]) -> Option<(f64, f64)> {
+    number(min).zip(number(max)).filter(|(min, max)| (max - min).is_finite())
 }
 
 fn joined(join: &Join, left: &Estimate, right: &Estimate) -> Estimate {
@@ -251,8 +271,8 @@ fn other(plan: &LogicalPlan, inputs: &[Estimate]) -> Estimate {
             let groups =
                 datafusion::logical_expr::utils::grouping_set_to_exprlist(&it.group_expr).unwrap_or_default();
             estimate.columns = groups.iter().map(|group| input.key(group, it.input.schema())).collect();
-            estimate.rows =
-                estimate.columns.iter().map(|column| column.distinct).product::<f64>().min(input.rows);
+            let combinations: f64 = estimate.columns.iter().map(|column| column.distinct).product();
+            estimate.rows = combinations.min(input.rows / ROWS_PER_GROUP);
             estimate.base_rows = estimate
                 .columns
                 .iter()

@@ -21,6 +21,8 @@ pub(crate) struct ColumnStats {
     /// The distinct values before any predicate.
     pub(crate) base_distinct: f64,
     pub(crate) range: Option<(f64, f64)>,
+    /// The most that can be filled of the values between the table's bounds.
+    pub(crate) density: Option<f64>,
     /// The cost of the plan below that a runtime filter on this column could save.
     pub(crate) prunable_cost: f64,
     /// Whether an index has counted its values, and can find their rows.
@@ -33,6 +35,7 @@ impl ColumnStats {
             distinct: rows.max(1.0),
             base_distinct: rows.max(1.0),
             range: None,
+            density: None,
             prunable_cost: 0.0,
             is_indexed: false,
         }

@@ -15,7 +15,7 @@ use crate::estimate::Estimator;
 use crate::tables::ScanMemory;
 
 const STRING_BYTES: usize = 40;
-const MAX_BATCH_ROWS: u64 = 8192;
+const MAX_BATCH_ROWS: u64 = 16_384;
 const LEAST_BATCH_BYTES: u64 = 128 << 10;
 /// With less for each column, the arrays of a batch would take more memory than their values.
 const LEAST_COLUMN_BYTES: u64 = 2 << 10;

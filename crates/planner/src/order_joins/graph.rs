@@ -31,11 +31,11 @@ pub(super) enum JoinTree {
 }
 
 impl<'a> JoinGraph<'a> {
-    pub(super) fn of(plan: &'a LogicalPlan) -> Option<Self> {
-        matches!(plan, LogicalPlan::Join(_)).then_some(())?;
+    /// Unless `plan` joins fewer than the `least` relations.
+    pub(super) fn of(plan: &'a LogicalPlan, least: usize) -> Option<Self> {
         let (mut relations, mut conditions) = (Vec::new(), Vec::new());
         flatten(plan, &mut relations, &mut conditions);
-        (3..=RelationSet::BITS as usize).contains(&relations.len()).then_some(())?;
+        (least..=RelationSet::BITS as usize).contains(&relations.len()).then_some(())?;
         // Fails if two relations have a column of one name, which only a projection kept apart.
         let schema = relations.iter().try_fold(DFSchema::empty(), |all, it| all.join(it.schema())).ok()?;
         let owners: HashMap<Column, usize> = relations

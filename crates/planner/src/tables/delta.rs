@@ -136,6 +136,12 @@ impl DeltaTable {
         source_as_provider(&scan.source).ok()?.downcast_ref::<Self>().cloned()
     }
 
+    /// Equal for tables that give the same rows for the same scan. `None` if it reads only some of its files.
+    pub(crate) fn identity(&self) -> Option<(*const Snapshot, SchemaRef)> {
+        let is_whole = self.selected_files.is_none() && self.probes.is_empty() && self.top.is_none();
+        is_whole.then(|| (Arc::as_ptr(&self.snapshot), self.schema.clone()))
+    }
+
     /// `scan`, reading this table.
     pub(crate) fn into_plan(self, scan: &TableScan) -> LogicalPlan {
         LogicalPlan::TableScan(TableScan { source: provider_as_source(Arc::new(self)), ..scan.clone() })
@@ -209,7 +215,9 @@ impl TableProvider for DeltaTable {
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
         use TableProviderFilterPushDown::{Exact, Unsupported};
-        Ok(filters.iter().map(|filter| if filter.is_volatile() { Unsupported } else { Exact }).collect())
+        // One without a column stays above, where the optimizer drops it, or all that lies below it.
+        let is_for_scan = |filter: &Expr| filter.any_column_refs() && !filter.is_volatile();
+        Ok(filters.iter().map(|filter| if is_for_scan(filter) { Exact } else { Unsupported }).collect())
     }
 
     async fn scan(
@@ -265,6 +273,7 @@ impl TableProvider for DeltaTable {
         let scan = Scan {
             id: scans.len() as u32,
             table: self.name.clone(),
+            table_id: self.snapshot.logged_id().map(Into::into),
             location: self.snapshot.location.url().to_string(),
             layout: self.snapshot.layout.clone(),
             zone: self.zone.clone(),

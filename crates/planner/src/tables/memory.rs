@@ -25,6 +25,28 @@ pub fn in_memory(schema: &Schema, batches: Vec<RecordBatch>) -> Result<Relation>
     Relation::of_provider(Arc::new(MemoryTable { table: MemTable::try_new(schema, vec![batches])?, rows }))
 }
 
+/// Rows of the types of `schema`, which a plan has computed. Without `batches` it has none, and is planned for the
+/// `estimated` number.
+pub(crate) fn stored(
+    schema: &Schema,
+    batches: Option<Vec<RecordBatch>>,
+    estimated: usize,
+) -> Result<Arc<dyn TableProvider>> {
+    let fields = schema
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(at, it)| Field::new(format!("c{at}"), it.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(fields.collect_vec()));
+    let rows = batches.as_ref().map_or(estimated, |it| it.iter().map(RecordBatch::num_rows).sum());
+    let batches =
+        batches.iter().flatten().map(|it| RecordBatch::try_new(schema.clone(), it.columns().into()));
+    Ok(Arc::new(MemoryTable {
+        table: MemTable::try_new(schema.clone(), vec![batches.try_collect()?])?,
+        rows,
+    }))
+}
+
 /// Rows in memory, which a plan carries to the workers with it.
 #[derive(Debug)]
 struct MemoryTable {

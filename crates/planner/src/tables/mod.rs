@@ -14,4 +14,5 @@ pub use self::lineage::with_lineage;
 pub(crate) use self::listing::Scans;
 pub use self::listing::{FileListing, scan_cost_bytes};
 pub(crate) use self::memory::series_rows;
+pub(crate) use self::memory::stored;
 pub use self::memory::{in_memory, is_streamed, known_rows};

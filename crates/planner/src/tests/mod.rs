@@ -27,7 +27,11 @@ const OPTIONS: JoinOptions = JoinOptions {
 
 /// The optimized plan of `sql`, with its joins and runtime filters decided.
 fn plan(lake: &Lake, sql: &str, options: &JoinOptions) -> LogicalPlan {
-    let planner = Planner::new(Arc::default(), "UTC", crate::Rewrites::All).for_statement(None, 2);
+    let planner = Planner::new(Arc::default(), "UTC", crate::Rewrites::All).for_statement(
+        None,
+        2,
+        crate::Ambition { large_rows: 50_000 },
+    );
     let (parsed, context) =
         (parse(sql, DoubleQuotes::Names).unwrap(), planner.sql_context(Vec::new(), Default::default()));
     let Statement::Query(query) = parsed.tree else { panic!("{sql} is no query") };

@@ -98,9 +98,10 @@ fn through_a_union() {
     Aggregate
       Inner join by Broadcast, filter 0 from days.day
         Scan days
-        Union
-          Scan sales, filter 0 on sales.day
-          Scan returns, filter 0 on returns.day
+        Aggregate
+          Union
+            Scan sales, filter 0 on sales.day
+            Scan returns, filter 0 on returns.day
     ");
 }
 
@@ -123,10 +124,10 @@ fn fact_to_fact() {
          JOIN days ON returns.day = days.day WHERE month = 6 AND of_month = 1 GROUP BY year";
     assert_snapshot!(planned(sql), @"
     Aggregate
-      Inner join by Shuffle, filter 1 from days.day, filter 2 from sales.item
+      Inner join by Broadcast, filter 1 from returns.day, filter 2 from returns.item
         Inner join by Broadcast, filter 0 from days.day
           Scan days
-          Scan sales, filter 0 on sales.day
-        Scan returns, filter 1 on returns.day, filter 2 on returns.item
+          Scan returns, filter 0 on returns.day
+        Scan sales, filter 1 on sales.day, filter 2 on sales.item
     ");
 }

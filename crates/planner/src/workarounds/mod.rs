@@ -4,6 +4,7 @@ mod filters;
 mod join_keys;
 mod physical;
 mod simplify;
+mod twins;
 mod windows;
 
 use std::sync::Arc;
@@ -13,14 +14,16 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 pub(crate) use self::join_keys::add_null_safe_keys;
 pub(crate) use self::physical::physical_rules;
 pub(crate) use self::simplify::simplify;
+pub(crate) use self::twins::has_false_twins;
 pub(crate) use self::windows::with_sendable_windows;
 
 /// DataFusion's logical rules, with a wrapper in place of each unsound one.
 pub(crate) fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let wrappers: [Arc<dyn OptimizerRule + Send + Sync>; 3] = [
+    let wrappers: [Arc<dyn OptimizerRule + Send + Sync>; 4] = [
         Arc::new(simplify::Simplify::default()),
         Arc::new(join_keys::EquijoinKeys::default()),
         Arc::new(filters::PushFilters::default()),
+        Arc::new(twins::CommonSubexpressions::default()),
     ];
     let wrapped = |rule: Arc<dyn OptimizerRule + Send + Sync>| {
         wrappers.iter().find(|it| it.name() == rule.name()).cloned().unwrap_or(rule)

@@ -5,6 +5,7 @@ pub(crate) mod digits;
 pub(crate) mod hashes;
 mod rounding;
 mod signs;
+mod small_decimals;
 mod variants;
 
 use std::sync::Arc;
@@ -26,6 +27,8 @@ const MAX_DIGITS: i32 = 38;
 /// A quotient keeps at least this many decimals.
 const MIN_SCALE: i32 = 6;
 
+type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
 pub(crate) fn all(named: variants::Lookup) -> Vec<Arc<ScalarUDF>> {
     let operators = [Operator::Plus, Operator::Minus, Operator::Multiply];
     let mut all = vec![divide(), integer_divide(), checked_negation()];
@@ -38,7 +41,6 @@ pub(crate) fn all(named: variants::Lookup) -> Vec<Arc<ScalarUDF>> {
 
 /// `operator` on two integers or floats of one type. Integers fail on overflow, and floats give one NaN.
 pub fn checked(operator: Operator) -> Option<Arc<ScalarUDF>> {
-    type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
     let (name, kernel): (_, Kernel) = match operator {
         Operator::Plus => ("checked_add", numeric::add),
         Operator::Minus => ("checked_subtract", numeric::sub),
@@ -67,28 +69,19 @@ pub fn wide_decimal(operator: Operator) -> Option<Arc<ScalarUDF>> {
         Operator::Multiply => "decimal_multiply",
         _ => return None,
     };
-    let exact = move |given: &[DataType]| {
-        let [Decimal128(p1, s1), Decimal128(p2, s2)] = *given else { return None };
-        let [p1, s1, p2, s2] = [p1.into(), s1.into(), p2.into(), i32::from(s2)];
-        Some(if operator == Operator::Multiply {
-            (p1 - s1 + p2 - s2 + 1, s1 + s2)
-        } else {
-            ((p1 - s1).max(p2 - s2) + 1, s1.max(s2))
-        })
-    };
     let typing = move |given: &[DataType]| {
-        let (whole, scale) = exact(given).filter(|(whole, scale)| whole + scale > MAX_DIGITS)?;
+        let (whole, scale) =
+            exact_digits(operator, given).filter(|(whole, scale)| whole + scale > MAX_DIGITS)?;
         Some((
             given.to_vec(),
             Decimal128(MAX_DIGITS as u8, (MAX_DIGITS - whole).max(scale.min(MIN_SCALE)) as i8),
         ))
     };
     Some(scalar_udf(name, typing, move |call| {
-        let kernel = match operator {
-            Operator::Plus => numeric::add,
-            Operator::Minus => numeric::sub,
-            _ => numeric::mul,
-        };
+        if let Some(result) = small_decimals::compute(operator, &call.args, call.return_type()) {
+            return Ok(result);
+        }
+        let kernel = decimal_kernel(operator);
         let strictly = |values: &ArrayRef, kind: &DataType| {
             cast_with_options(values, kind, &CastOptions { safe: false, ..Default::default() })
         };
@@ -101,6 +94,44 @@ pub fn wide_decimal(operator: Operator) -> Option<Arc<ScalarUDF>> {
         rounded.as_primitive::<Decimal128Type>().validate_decimal_precision(MAX_DIGITS as u8)?;
         Ok(rounded.into())
     }))
+}
+
+/// `operator` on two decimals whose exact result fits. It gives what DataFusion's operator does, only sooner.
+pub fn narrow_decimal(operator: Operator) -> Option<Arc<ScalarUDF>> {
+    let name = match operator {
+        Operator::Plus => "narrow_add",
+        Operator::Minus => "narrow_subtract",
+        Operator::Multiply => "narrow_multiply",
+        _ => return None,
+    };
+    let typing = move |given: &[DataType]| {
+        let (whole, scale) =
+            exact_digits(operator, given).filter(|(whole, scale)| whole + scale <= MAX_DIGITS)?;
+        Some((given.to_vec(), Decimal128((whole + scale) as u8, scale as i8)))
+    };
+    Some(scalar_udf(name, typing, move |call| {
+        small_decimals::compute(operator, &call.args, call.return_type())
+            .map_or_else(|| apply(&call.args[0], &call.args[1], decimal_kernel(operator)), Ok)
+    }))
+}
+
+/// The digits before and after the point that `operator` can give for two decimals.
+fn exact_digits(operator: Operator, given: &[DataType]) -> Option<(i32, i32)> {
+    let [Decimal128(p1, s1), Decimal128(p2, s2)] = *given else { return None };
+    let [p1, s1, p2, s2] = [p1.into(), s1.into(), p2.into(), i32::from(s2)];
+    Some(if operator == Operator::Multiply {
+        (p1 - s1 + p2 - s2 + 1, s1 + s2)
+    } else {
+        ((p1 - s1).max(p2 - s2) + 1, s1.max(s2))
+    })
+}
+
+fn decimal_kernel(operator: Operator) -> Kernel {
+    match operator {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        _ => numeric::mul,
+    }
 }
 
 fn widened(values: &ColumnarValue) -> Result<ColumnarValue> {
@@ -121,8 +152,12 @@ pub fn divide() -> Arc<ScalarUDF> {
                 let shift = i32::from(*scale) - i32::from(*above) + i32::from(*below);
                 let (dividends, divisors) =
                     (dividends.as_primitive::<Decimal128Type>(), divisors.as_primitive::<Decimal128Type>());
-                let quotients: Decimal128Array =
-                    try_binary(dividends, divisors, |a, b| rounded_quotient(a, b, shift))?;
+                let factor = u32::try_from(shift).ok().and_then(|shift| 10u128.checked_pow(shift));
+                let quotients: Decimal128Array = try_binary(dividends, divisors, |a, b| {
+                    factor
+                        .and_then(|it| small_quotient(a, b, it))
+                        .map_or_else(|| rounded_quotient(a, b, shift), Ok)
+                })?;
                 let quotients = quotients.with_data_type(kind.clone());
                 quotients.validate_decimal_precision(*digits)?;
                 Arc::new(quotients)
@@ -191,6 +226,13 @@ fn as_decimal(kind: &DataType) -> Option<DataType> {
         Int64 | UInt64 => Decimal128(20, 0),
         _ => return None,
     })
+}
+
+/// `a * factor / b` as [`rounded_quotient`] gives it, if that takes no more than 128 bits.
+fn small_quotient(a: i128, b: i128, factor: u128) -> Option<i128> {
+    let (above, below) = (a.unsigned_abs().checked_mul(factor)?, b.unsigned_abs());
+    let size = i128::try_from(above.checked_add(below / 2)?.checked_div(below)?).ok()?;
+    Some(if (a < 0) == (b < 0) { size } else { -size })
 }
 
 /// `a * 10^shift / b`, with halves rounded away from zero.

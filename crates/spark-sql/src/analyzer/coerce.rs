@@ -91,6 +91,27 @@ fn coerce_node(mut plan: LogicalPlan, zone: &str) -> Result<LogicalPlan> {
     if let LogicalPlan::Union(union) = plan {
         return TypeCoercionRewriter::coerce_union(union);
     }
+    // Nothing brings its types up to date, and `now()` has another one after coercion.
+    if let LogicalPlan::Values(values) = &mut plan {
+        let retyped = values.schema.iter().map(|(table, field)| {
+            let kind = match field.data_type() {
+                DataType::Timestamp(_, Some(_)) => {
+                    DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into()))
+                }
+                other => other.clone(),
+            };
+            (table.cloned(), field.as_ref().clone().with_data_type(kind).into())
+        });
+        let schema = DFSchema::new_with_metadata(retyped.collect(), values.schema.metadata().clone())?;
+        for row in &mut values.values {
+            for (value, field) in
+                row.iter_mut().zip(schema.fields()).filter(|it| it.1.data_type().is_temporal())
+            {
+                *value = std::mem::take(value).cast_to(field.data_type(), &schema)?;
+            }
+        }
+        values.schema = schema.into();
+    }
     if let LogicalPlan::Join(join) = &mut plan {
         for (left, right) in &mut join.on {
             if let Some(common) =

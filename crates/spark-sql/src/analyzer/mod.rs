@@ -49,11 +49,26 @@ impl AnalyzerRule for Barriers {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| match &node {
-            LogicalPlan::Unnest(_) => node
-                .map_children(|input| NoKeys::over(input).map(Transformed::yes))?
-                .map_data(LogicalPlan::recompute_schema),
-            _ => Ok(Once::of(&node).map(|it| Transformed::yes(it.sealed())).unwrap_or(Transformed::no(node))),
+        let plan = plan.transform_up_with_subqueries(|node| {
+            let needs_barrier = match &node {
+                LogicalPlan::Unnest(_) => true,
+                LogicalPlan::Aggregate(it) if it.group_expr.is_empty() => false,
+                LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) => {
+                    NoKeys::may_be_repeated_in(node.inputs()[0])?
+                }
+                _ => false,
+            };
+            if let Some(once) = Once::of(&node) {
+                Ok(Transformed::yes(once.sealed()))
+            } else if needs_barrier {
+                node.map_children(|input| NoKeys::over(input).map(Transformed::yes))?
+                    .map_data(LogicalPlan::recompute_schema)
+            } else if node.schema().functional_dependencies().is_empty() {
+                Ok(Transformed::no(node))
+            } else {
+                // It may have them from below a new barrier.
+                node.recompute_schema().map(Transformed::yes)
+            }
         });
         Ok(plan?.data)
     }

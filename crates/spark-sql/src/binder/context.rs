@@ -1,6 +1,7 @@
 //! What a statement's SQL means beside its text and its tables.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion_common::config::{ConfigOptions, SqlParserOptions};
@@ -38,6 +39,7 @@ pub struct SqlContext {
     pub(super) parameters: Vec<ScalarValue>,
     pub(super) variables: Arc<Variables>,
     properties: ExecutionProps,
+    has_evaluated: Arc<AtomicBool>,
 }
 
 impl SqlContext {
@@ -50,8 +52,15 @@ impl SqlContext {
     ) -> Self {
         let options = properties.config_options.clone().unwrap_or_default();
         let expr_planners = weir_spark_functions::expr_planners();
-        let mut context =
-            Self { functions, options, expr_planners, parameters, variables: variables.clone(), properties };
+        let mut context = Self {
+            functions,
+            options,
+            expr_planners,
+            parameters,
+            variables: variables.clone(),
+            properties,
+            has_evaluated: Arc::default(),
+        };
         context.expr_planners.insert(0, Arc::new(Operators(context.zone().into())));
         context.expr_planners.insert(0, variables);
         context
@@ -60,6 +69,11 @@ impl SqlContext {
     /// For the body of a function, which has no parameters of the statement.
     pub(super) fn with_variables(&self, variables: Variables) -> Self {
         Self::new(self.functions.clone(), self.properties.clone(), Vec::new(), Arc::new(variables))
+    }
+
+    /// Whether binding has computed a value, which may depend on the time.
+    pub fn has_evaluated(&self) -> bool {
+        self.has_evaluated.load(Relaxed)
     }
 
     pub fn zone(&self) -> &str {
@@ -85,6 +99,7 @@ impl SqlContext {
 
     /// The value of an expression that has no columns.
     pub(super) fn evaluate(&self, expr: Expr) -> Result<ScalarValue> {
+        self.has_evaluated.store(true, Relaxed);
         let schema = DFSchema::empty();
         let expr =
             Self::simplifier(&self.properties, &schema).simplify(coerce(expr, &schema, self.zone())?)?;

@@ -22,6 +22,8 @@ use datafusion_expr::planner::RelationPlanner;
 use datafusion_expr::{Expr, ExprSchemable, lit};
 use datafusion_sql::planner::{PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast::{self, VisitMut};
+use futures::future::join_all;
+use itertools::Itertools;
 use weir_delta::Layout;
 
 pub use self::context::{SqlContext, parser_options};
@@ -40,6 +42,9 @@ use crate::select::{self, Selects};
 use crate::spellings::Spellings;
 use crate::sql_functions::SqlCalls;
 use crate::syntax::table_names;
+
+/// Tables that are looked up side by side, since each takes a round trip. Table functions may run plans, and take turns.
+const TABLES_AT_ONCE: usize = 32;
 
 #[derive(Clone)]
 pub struct Binder<'a> {
@@ -94,10 +99,17 @@ impl<'a> Binder<'a> {
         if let ControlFlow::Break(error) = query.visit(&mut tables) {
             return Err(error);
         }
-        for (reference, name, arguments) in tables.found {
-            if !self.relations.contains_key(&reference) {
-                let relation = self.find(&name, arguments).await?;
-                self.relations.insert(reference, relation);
+        let unknown = tables.found.into_iter().unique_by(|it| it.0.clone());
+        let unknown = unknown.filter(|it| !self.relations.contains_key(&it.0)).collect_vec();
+        for wave in
+            unknown.chunk_by(|a, b| a.2.is_none() && b.2.is_none()).flat_map(|it| it.chunks(TABLES_AT_ONCE))
+        {
+            let found = join_all(
+                wave.iter().map(|(_, name, arguments)| self.find(name, arguments.clone())).collect_vec(),
+            )
+            .await;
+            for ((reference, ..), relation) in wave.iter().zip(found) {
+                self.relations.insert(reference.clone(), relation?);
             }
         }
         if crate::lineage::is_asked_for(&query) {

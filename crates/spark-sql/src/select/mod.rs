@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 use weir_error::SERIAL_MARK;
 
 use self::letter_case::ColumnNames;
-use crate::nodes::Once;
+use crate::nodes::{NoKeys, Once};
 use crate::plans::has_own_expression;
 use crate::relation::Relation;
 use crate::spellings::Spellings;
@@ -219,12 +219,16 @@ impl SelectPlanner<'_> {
         let names: Vec<_> = items.iter().flat_map(|item| item.names.last()).cloned().collect();
         select.projection = self.with_unique_names(items);
         interval_units::show_in(&mut select, &input)?;
+        // DataFusion would add to the keys of a grouping the columns that it takes to depend on them.
+        let hides_keys = NoKeys::may_be_repeated_in(&input)?;
+        let input = if hides_keys { NoKeys::over(input)? } else { input };
         select.from = vec![TableWithJoins { relation: self.relation_of(input), joins: Vec::new() }];
         let order_by = (!order.is_empty())
             .then_some(OrderBy { kind: OrderByKind::Expressions(order), interpolate: None });
         let plan = self
             .context
             .plan(derived(Query { order_by, limit_clause, ..query_of(SetExpr::Select(select)) }, None))?;
+        let plan = if hides_keys { NoKeys::remove_first(plan)? } else { plan };
         self.shared.names.name_last(&plan, &names);
         Ok(plan)
     }
