@@ -342,7 +342,10 @@ def test_a_soak_of_faults_under_pressure(request, binary, minio, partitions, tmp
     write_deltalake(f"{warehouse}/numbers", numbers, partition_by="p", storage_options=minio.environment())
     with ExitStack() as stack:
         proxy = stack.enter_context(proxy_to(minio.address, policy=Exchange.relay))
-        environment = minio.environment(proxy.address) | {"TMPDIR": str(tmp_path)}
+        spill = tmp_path / "spill"
+        spill.mkdir()
+        folders = {"TMPDIR": str(spill), "WEIR_CACHE_DIR": str(tmp_path / "cache")}
+        environment = minio.environment(proxy.address) | folders
         weir = stack.enter_context(
             deploy(binary, warehouse, len(WORKERS), "48m", environment=environment, probes=True)
         )
@@ -386,5 +389,5 @@ def test_a_soak_of_faults_under_pressure(request, binary, minio, partitions, tmp
                 lambda name=name: not metrics(weir, name)["weir_memory_used_bytes"], f"{name}'s memory"
             )
             assert resident(weir.processes[name].pid, "RssAnon") < 256 << 20
-        eventually(lambda: not any(tmp_path.iterdir()), "the spill files to go")
+        eventually(lambda: not any(spill.iterdir()), "the spill files to go")
         assert not weir.deaths()
