@@ -6,15 +6,17 @@ import json
 import os
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from hashlib import sha1
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from adbc_driver_flightsql import dbapi
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError
 from pyarrow import fs
 
@@ -121,6 +123,45 @@ def test_a_pruned_join_requests_no_byte_of_a_skipped_file(lake):
     lake.query("SET weir.dynamicFilePruning = false")
     assert requested() == set(range(0, 1200, 100))
     lake.query("RESET weir.dynamicFilePruning")
+
+
+def many_row_groups(lake, name):
+    """A file of 200,000 rows in 50 groups, too large to be fetched with its footer."""
+    keys = range(200_000)
+    rows = {"k": keys, "v": [sha1(b"%d" % k).hexdigest() for k in keys], "run": [k // 500 % 9 for k in keys]}
+    lake.append(name, rows, writer_properties=WriterProperties(max_row_group_size=4000))
+    [file] = lake.data_files(name)
+    assert pq.read_metadata(f"{lake.path(name)}/{file}", filesystem=lake.store.files()).num_row_groups == 50
+    return pa.table(rows).to_pylist()
+
+
+def test_several_row_groups_of_a_file_are_fetched_at_once(lake):
+    rows, waiting = many_row_groups(lake, "groups"), []
+
+    def delay(request):
+        waiting.append(len(lake.proxy.unanswered))
+        time.sleep(0.1)
+        request.relay()
+
+    with lake.proxy.acting(delay):
+        assert lake.query("SELECT max(v) FROM groups")[0].to_pylist() == [max(row["v"] for row in rows)]
+    # With one request for each slice of the file, there would be four at most.
+    assert max(waiting) > 8
+
+
+def test_row_groups_that_are_fetched_ahead_keep_their_deletions_and_filters(lake):
+    rows = many_row_groups(lake, "thinned")
+    lake.query("ALTER TABLE thinned SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")
+    lake.query("DELETE FROM thinned WHERE k BETWEEN 3000 AND 12999 OR (k > 50000 AND k % 7 = 0)")
+    lake.query("UPDATE thinned SET run = 9 WHERE k IN (13000, 103999, 104000)")
+    rows = [
+        row for row in rows if not (3000 <= row["k"] <= 12999 or (row["k"] > 50000 and row["k"] % 7 == 0))
+    ]
+    rows = [row | {"run": 9} if row["k"] in (13000, 103999, 104000) else row for row in rows]
+    assert lake.query("SELECT * FROM thinned ORDER BY k").to_pylist() == rows
+    for run in [0, 9]:
+        found = lake.query(f"SELECT * FROM thinned WHERE run * run = {run * run} ORDER BY k")
+        assert found.to_pylist() == [row for row in rows if row["run"] == run]
 
 
 @pytest.mark.parametrize("vectors", ["false", "true"])

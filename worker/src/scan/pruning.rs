@@ -48,21 +48,21 @@ impl RowRanges {
         self.0.into_iter().flatten()
     }
 
-    /// The row groups that hold these rows, and the rows within them unless that is all of them.
-    pub(super) fn row_selection(&self, groups: &[Range<u64>]) -> (Vec<usize>, Option<RowSelection>) {
-        let (mut chosen, mut runs, mut total) = (Vec::new(), Vec::new(), 0);
-        for (at, group) in groups.iter().enumerate().filter(|(_, group)| self.within(group).next().is_some())
-        {
+    /// Those of a file's row `groups` that hold any of these rows, each after its number.
+    pub(super) fn groups(&self, groups: &[Range<u64>]) -> Vec<(usize, Range<u64>)> {
+        groups.iter().cloned().enumerate().filter(|(_, group)| self.within(group).next().is_some()).collect()
+    }
+
+    /// These rows among those of `groups`, unless that is all of them.
+    pub(super) fn row_selection(&self, groups: &[(usize, Range<u64>)]) -> Option<RowSelection> {
+        let (mut runs, mut total) = (Vec::new(), 0);
+        for (_, group) in groups {
             let shift = |row: u64| (row - group.start + total) as usize;
             runs.extend(self.within(group).map(|run| shift(run.start)..shift(run.end)));
             total += group.end - group.start;
-            chosen.push(at);
         }
-        (
-            chosen,
-            (self.count() < total)
-                .then(|| RowSelection::from_consecutive_ranges(runs.into_iter(), total as usize)),
-        )
+        (runs.iter().map(Range::len).sum::<usize>() < total as usize)
+            .then(|| RowSelection::from_consecutive_ranges(runs.into_iter(), total as usize))
     }
 
     fn within(&self, span: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
@@ -297,6 +297,6 @@ mod tests {
     fn deleted_rows_leave_gaps() {
         let rows = RowRanges::except(&[0, 3, 4, 9].into()).and(&RowRanges::new([0..2, 4..10]));
         assert_eq!(rows, RowRanges(vec![1..2, 5..9]));
-        assert_eq!(rows.row_selection(&[0..2, 2..5, 5..10]).0, [0, 2]);
+        assert_eq!(rows.groups(&[0..2, 2..5, 5..10]), [(0, 0..2), (2, 5..10)]);
     }
 }

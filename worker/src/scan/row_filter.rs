@@ -83,6 +83,7 @@ fn cannot_fail(predicate: &PhysicalExprRef) -> bool {
             .is_some_and(|(first, rest)| first.is::<Column>() && rest.iter().all(|it| it.is::<Literal>()))
 }
 
+#[derive(Clone)]
 pub(super) struct RowFilter {
     /// Each after its place among those of the scan.
     predicates: Vec<(usize, PhysicalExprRef)>,
@@ -92,6 +93,7 @@ pub(super) struct RowFilter {
     runtime_filters: Vec<RuntimeFilterState>,
 }
 
+#[derive(Clone)]
 struct RuntimeFilterState {
     key: PhysicalExprRef,
     filter: Arc<Filter>,

@@ -26,7 +26,7 @@ use weir_formats::{Reading, TextFile, TextFormat, read_text, survey_piece};
 use weir_proto::{Split, split};
 
 use super::adapt::{adapt_values, locate};
-use super::decoding::{Decoding, Weight};
+use super::decoding::{Decoding, MakeFilter, Weight};
 use super::file::DataFile;
 use super::lineage::Lineage;
 use super::projection::{ColumnSource, FileProjection, with_rows};
@@ -124,7 +124,7 @@ impl<'a> SplitReader<'a> {
             counts.rows_decoded += rows.count();
         });
 
-        let (groups, selection) = rows.row_selection(&groups.spans);
+        let groups = rows.groups(&groups.spans);
         let stored = footer.schema().fields();
         let mut projection = self.projection(&all, stored, calendar.as_ref())?;
         let weight = Weight::of(&footer, &groups, &mask(&footer, &projection));
@@ -139,7 +139,8 @@ impl<'a> SplitReader<'a> {
         if decodes_late {
             projection = self.projection(&returned, stored, calendar.as_ref())?;
         }
-        let decoding = Decoding { groups, selection, filter, columns: mask(&footer, &projection) };
+        let decoding =
+            Decoding { groups, rows: rows.clone().into(), filter, columns: mask(&footer, &projection) };
         let batches = decoding.start(task, file, &footer, &weight).map_err(&unreadable)?;
         self.finish(batches.map_err(unreadable).boxed(), projection, rows, !decodes_late)
     }
@@ -151,7 +152,7 @@ impl<'a> SplitReader<'a> {
         footer: &ArrowReaderMetadata,
         calendar: Option<&LegacyCalendar>,
         columns: usize,
-    ) -> Result<Option<ParquetRowFilter>> {
+    ) -> Result<Option<MakeFilter>> {
         let (predicates, selectivity) = (self.task.plan.predicates(), &self.task.selectivity);
         let tested = |predicates: &[(usize, &PhysicalExprRef)], probes: &[(PhysicalExprRef, Arc<Filter>)]| {
             let columns = columns_of(predicates.iter().map(|it| it.1).chain(probes.iter().map(|it| &it.0)));
@@ -168,27 +169,24 @@ impl<'a> SplitReader<'a> {
         rest.retain(|it| !leading.contains(&it.0));
         let mut passes = leading.iter().map(|&at| (vec![(at, &predicates[at])], &[][..])).collect_vec();
         passes.extend((!rest.is_empty() || !self.probes.is_empty()).then_some((rest, &self.probes[..])));
-        let mut filters = Vec::<Box<dyn ArrowPredicate>>::new();
+        let mut planned = Vec::new();
         for (predicates, probes) in passes {
-            let (task, projection, is_first) =
-                (self.task.clone(), tested(&predicates, probes)?, filters.is_empty());
+            let projection = tested(&predicates, probes)?;
             if projection.roots.is_empty() {
                 return Ok(None);
             }
-            let mut row_filter = RowFilter::new(&predicates, probes, &projection.schema)?;
-            filters.push(Box::new(ArrowPredicateFn::new(mask(footer, &projection), move |batch| {
-                let passed = projection
-                    .fill(&task, &batch, &mut std::iter::empty())
-                    .and_then(|batch| row_filter.evaluate(&batch, &task.selectivity));
-                // Without a class of its own, a division by zero would come out of the reader as a damaged file.
-                let passed = passed.map_err(|error| DataFusionError::from(Error::from(error)))?;
-                if is_first {
-                    task.selectivity.add(&passed);
-                }
-                Ok(BooleanArray::new(passed, None))
-            })));
+            let row_filter = RowFilter::new(&predicates, probes, &projection.schema)?;
+            planned.push((mask(footer, &projection), Arc::new(projection), row_filter));
         }
-        Ok((!filters.is_empty()).then(|| ParquetRowFilter::new(filters)))
+        let (task, is_empty) = (self.task.clone(), planned.is_empty());
+        let make = move || {
+            let passes =
+                planned.iter().cloned().enumerate().map(|(at, (columns, projection, row_filter))| {
+                    reader_pass(task.clone(), columns, projection, row_filter, at == 0)
+                });
+            ParquetRowFilter::new(passes.collect())
+        };
+        Ok((!is_empty).then(|| Arc::new(make) as _))
     }
 
     async fn open_text(&self, format: &TextFormat, columns: &BTreeSet<usize>) -> Result<Batches> {
@@ -353,6 +351,26 @@ impl<'a> SplitReader<'a> {
         });
         Ok(batches.boxed())
     }
+}
+
+fn reader_pass(
+    task: Arc<ScanTask>,
+    columns: ProjectionMask,
+    projection: Arc<FileProjection>,
+    mut row_filter: RowFilter,
+    is_first: bool,
+) -> Box<dyn ArrowPredicate> {
+    Box::new(ArrowPredicateFn::new(columns, move |batch| {
+        let passed = projection
+            .fill(&task, &batch, &mut std::iter::empty())
+            .and_then(|batch| row_filter.evaluate(&batch, &task.selectivity));
+        // Without a class of its own, a division by zero would come out of the reader as a damaged file.
+        let passed = passed.map_err(|error| DataFusionError::from(Error::from(error)))?;
+        if is_first {
+            task.selectivity.add(&passed);
+        }
+        Ok(BooleanArray::new(passed, None))
+    }))
 }
 
 fn mask(footer: &ArrowReaderMetadata, projection: &FileProjection) -> ProjectionMask {
