@@ -1,4 +1,7 @@
-//! A thread that runs no plan, so that probes are answered and leases renewed however busy the others are.
+//! Threads that run no plan, so that probes and pings are answered and leases renewed however busy the others are.
+//! Pings share their connections with the traffic between processes, so all of that passes through here.
+
+use std::thread::available_parallelism;
 
 use axum::Router;
 use axum::extract::Request;
@@ -7,18 +10,23 @@ use axum::middleware::{Next, from_fn};
 use tokio::runtime::{Builder, Handle};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Result;
+use crate::{Result, STACK_BYTES};
 
-pub(crate) struct Control(Handle);
+const CORES_FOR_EACH_THREAD: usize = 4;
+
+pub(crate) struct Control(pub(crate) Handle);
 
 impl Control {
     pub(crate) fn start() -> Result<Self> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let handle = runtime.handle().clone();
-        std::thread::Builder::new()
-            .name("control".into())
-            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Self(handle))
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(available_parallelism()?.get().div_ceil(CORES_FOR_EACH_THREAD))
+            .thread_name("control")
+            // A reply that ends may free its plan here.
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        // It lasts as long as the process.
+        Ok(Self(Box::leak(Box::new(runtime)).handle().clone()))
     }
 
     pub(crate) async fn run(&self, work: impl Future<Output = Result> + Send + 'static) -> Result {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::InterceptorLayer;
@@ -35,12 +36,15 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
         .await
         .transpose()?;
     arguments.memory.configure_cache();
+    let control = Control::start()?;
     let coordinator = Coordinator::new(Config {
         settings: arguments.defaults.settings()?,
         memory_bytes: arguments.memory.bytes(),
         warehouse: arguments.warehouse,
         allowed_paths: Some(arguments.allow_path),
-        cluster: peers.map(|peers| Result::<_>::Ok((peers.etcd()?, peers.channels()?))).transpose()?,
+        cluster: peers
+            .map(|peers| Result::<_>::Ok((peers.etcd()?, peers.channels(&control)?)))
+            .transpose()?,
         users: users.transpose()?,
         max_statements: arguments.max_statements.map(|count| count.get() as usize),
     })?;
@@ -48,7 +52,6 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
     let watched = coordinator.clone();
     let routes = http::probes(stop.clone(), move || watched.metrics())
         .merge(handled_here(console(coordinator.clone(), is_local)));
-    let control = Control::start()?;
     let scheme = if exposure.identity()?.is_some() { "grpc+tls" } else { "grpc" };
     tracing::info!("listening on {scheme}://{}", listener.local_addr()?);
     let connections = arguments.max_connections.get() as usize;
@@ -77,17 +80,22 @@ pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }
         url.set_scheme("https").map_err(|()| "--advertise is no address")?;
     }
     memory.configure_cache();
-    let service = WorkerService::new(memory.bytes(), peers.channels()?)?;
+    let control = Control::start()?;
+    let service = WorkerService::new(memory.bytes(), peers.channels(&control)?)?;
     let mut server = exposure
         .grpc_server()?
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .max_concurrent_streams(None)
         .layer(InterceptorLayer::new(peers.secret()));
     tracing::info!("listening on {}", listener.local_addr()?);
-    let (watched, incoming) = (service.clone(), TcpIncoming::from(listener).with_nodelay(Some(true)));
+    let (watched, listener) = (service.clone(), listener.into_std()?);
     let (routes, eviction) = service.routes();
-    let (control, capacity, stopped) =
-        (Control::start()?, Capacity::of_this_process(memory.bytes()), stop.clone());
+    let server = server.add_routes(handled_here(routes.into_axum_router()).into());
+    let serving = control.run(async move {
+        let incoming = TcpIncoming::from(TcpListener::from_std(listener)?).with_nodelay(Some(true));
+        Ok(server.serve_with_incoming(incoming).await?)
+    });
+    let (capacity, stopped) = (Capacity::of_this_process(memory.bytes()), stop.clone());
     let membership = control.run(async move {
         let leave = async {
             weir_cluster::hold_lease(&etcd, &url, capacity, stopped.cancelled()).await;
@@ -96,7 +104,7 @@ pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }
         tokio::select! { () = leave => Ok(()), () = service.weigh_attempts() => Ok(()) }
     });
     tokio::select! {
-        result = server.add_routes(routes).serve_with_incoming(incoming) => Ok(result?),
+        result = serving => result,
         result = http::serve(&control, web, &exposure, http::probes(stop.clone(), move || watched.metrics())) => result,
         result = membership => result,
         () = eviction => Ok(()),

@@ -10,6 +10,7 @@ use weir_client::{address, read_file, trusting};
 use weir_cluster::{Channels, Etcd, Secret};
 
 use crate::Result;
+use crate::control::Control;
 
 #[derive(Args)]
 pub(crate) struct Exposure {
@@ -108,10 +109,10 @@ impl Peers {
         Secret::new(self.cluster_secret.as_deref())
     }
 
-    pub(crate) fn channels(&self) -> Result<Channels> {
+    pub(crate) fn channels(&self, control: &Control) -> Result<Channels> {
         let tls = self.tls_ca.as_deref().map(trusting).transpose()?;
         let tls = tls.map(|tls| self.tls_domain.iter().fold(tls, |tls, name| tls.domain_name(name)));
-        Ok(Channels::new(self.secret(), tls))
+        Ok(Channels::new(self.secret(), tls, control.0.clone()))
     }
 }
 

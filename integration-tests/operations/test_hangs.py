@@ -12,6 +12,7 @@ from adbc_driver_flightsql import dbapi
 from deltalake import write_deltalake
 
 from harness.checks.refusals import refusal
+from harness.clients.partitions import SETTING
 from harness.clients.sessions import session
 from harness.network.web import answers
 from harness.servers.launch import deploy
@@ -74,8 +75,30 @@ def test_a_join_that_shows_no_row_holds_up_nothing_and_can_be_cancelled(weir, jo
         other.query(f"KILL QUERY '{running}'")
         with refusal("cancelled"):
             statement.result()
-    time.sleep(1)
-    assert cpu_during(weir, 0.5) < 0.15
+    eventually(lambda: cpu_during(weir, 0.5) < 0.15, "the join to stop")
+
+
+def test_a_worker_whose_threads_all_compute_is_not_taken_for_lost(binary, lake):
+    # One batch takes minutes, and nothing interrupts it.
+    sql = "SELECT sum(levenshtein(repeat(string(k + 1e6), 300), repeat(string(k + 2e6), 300))) FROM t"
+    with (
+        ThreadPoolExecutor(1) as thread,
+        deploy(binary, lake, 2, probes=True) as weir,
+        session(weir, {SETTING: 4 * os.cpu_count()}) as db,
+        session(weir) as other,
+    ):
+        statement = thread.submit(db.query, sql)
+        eventually(lambda: cpu_during(weir, 0.3) > 0.15, "the query to run")
+        # Longer than a ping may go unanswered.
+        time.sleep(15)
+        running = "SELECT query_id FROM system.queries WHERE sql LIKE 'SELECT sum%' AND state = 'running'"
+        has_lost_one, running = "was lost" in weir.log("coordinator"), other.value(running)
+        other.query(f"KILL QUERY '{running}'")
+        with refusal("cancelled"):
+            statement.result()
+        assert not has_lost_one
+        weir.kill("worker1")
+        weir.kill("worker2")
 
 
 def test_idle_cursors_give_up_their_turn_and_go_on_later(weir):

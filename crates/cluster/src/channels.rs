@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use datafusion_common::{Result, exec_datafusion_err};
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{ChannelResolver, WorkerChannel};
+use tokio::runtime::Handle;
 use tonic::codegen::http::Request;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tower::ServiceExt;
@@ -27,18 +28,30 @@ pub struct Channels {
     open: moka::sync::Cache<Url, Channel>,
     secret: Secret,
     tls: Option<ClientTlsConfig>,
+    executor: Executor,
 }
 
 impl Default for Channels {
     fn default() -> Self {
-        Self::new(Secret::default(), None)
+        Self::new(Secret::default(), None, Handle::current())
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Executor(Handle);
+
+impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, work: F) {
+        self.0.spawn(work);
     }
 }
 
 impl Channels {
-    /// With `tls`, no worker is spoken to without it.
-    pub fn new(secret: Secret, tls: Option<ClientTlsConfig>) -> Self {
-        Self { open: moka::sync::Cache::builder().time_to_idle(Duration::from_mins(10)).build(), secret, tls }
+    /// With `tls`, no worker is spoken to without it. `runtime` drives the connections. If it ran plans too, the
+    /// answer to a ping could wait behind them until its worker counted as lost.
+    pub fn new(secret: Secret, tls: Option<ClientTlsConfig>, runtime: Handle) -> Self {
+        let open = moka::sync::Cache::builder().time_to_idle(Duration::from_mins(10)).build();
+        Self { open, secret, tls, executor: Executor(runtime) }
     }
 
     pub fn to(&self, url: &Url) -> Result<BoxCloneSyncChannel> {
@@ -60,6 +73,7 @@ impl Channels {
             (Some(_), false) => return Err("it does not use TLS, which --tls-ca calls for".into()),
         };
         Ok(endpoint
+            .executor(self.executor.clone())
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT)
