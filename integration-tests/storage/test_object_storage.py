@@ -149,6 +149,20 @@ def test_several_row_groups_of_a_file_are_fetched_at_once(lake):
     assert max(waiting) > 8
 
 
+def test_a_file_that_is_cut_off_after_its_footer_was_read_is_named(lake):
+    rows, sql = many_row_groups(lake, "cut"), "SELECT sum(k), max(v), sum(run) FROM cut"
+    assert lake.query(sql)[0].to_pylist() == [sum(row["k"] for row in rows)]
+    files, [name] = lake.store.files(), lake.data_files("cut")
+    path = f"{lake.path('cut')}/{name}"
+    end = pq.read_metadata(path, filesystem=files).row_group(49).column(1).data_page_offset
+    with files.open_input_file(path) as file:
+        start = file.read(end)
+    with files.open_output_stream(path) as file:
+        file.write(start)
+    with refusal(f"cannot read {name}"):
+        lake.query(sql)
+
+
 def test_row_groups_that_are_fetched_ahead_keep_their_deletions_and_filters(lake):
     rows = many_row_groups(lake, "thinned")
     lake.query("ALTER TABLE thinned SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")

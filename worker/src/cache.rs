@@ -17,7 +17,7 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use weir_delta::MIB;
+use weir_delta::{MIB, read_ranges};
 
 use crate::environment::CACHE_PART;
 use crate::own_folder::OwnFolder;
@@ -110,11 +110,8 @@ impl Cache {
         let mut blocks = join_all(kept).await;
         let missing = blocks.iter().positions(Option::is_none).collect_vec();
         let fetched =
-            store.get_ranges(path, &missing.iter().map(|&at| span(numbers[at])).collect_vec()).await?;
+            read_ranges(store, path, &missing.iter().map(|&at| span(numbers[at])).collect_vec()).await?;
         for (at, bytes) in missing.into_iter().zip(fetched) {
-            if bytes.len() as u64 != span(numbers[at]).end - span(numbers[at]).start {
-                return store.get_ranges(path, ranges).await;
-            }
             // A part of a reply would keep all of it in memory.
             self.0.insert(key(numbers[at]), Bytes::copy_from_slice(&bytes));
             blocks[at] = Some(bytes);

@@ -58,7 +58,7 @@ pub use schema::{ColumnPath, Layout};
 pub use size::{TargetSizes, adaptive_target};
 pub use snapshot::Snapshot;
 pub use statistics::file_statistics;
-pub use storage::{Location, Store};
+pub use storage::{Location, Store, read_ranges};
 pub use transaction::{CommitResult, Conflict, FileFilter, Transaction};
 pub use types::{
     Column, ColumnMapping, GENERATION, Identity, LINEAGE, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,

@@ -16,7 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 use rustix::buffer::spare_capacity;
 use rustix::io::{pread, retry_on_intr};
-use weir_delta::{Add, with_preferred_types};
+use weir_delta::{Add, read_ranges, with_preferred_types};
 use weir_proto::split::Rows;
 
 use super::task::ScanTask;
@@ -133,7 +133,7 @@ impl DataFile {
                         Some((cache, name)) => {
                             cache.read((&*remote.store, &remote.path), name, size, &ranges).await
                         }
-                        None => remote.store.get_ranges(&remote.path, &ranges).await,
+                        None => read_ranges(&*remote.store, &remote.path, &ranges).await,
                     }
                 });
                 Ok(request.await.map_err(|error| ParquetError::External(error.into()))??)

@@ -21,7 +21,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use crate::actions::{Action, actions_in, malformed};
 use crate::data_file::{LegacyCalendar, with_preferred_types};
-use crate::storage::Location;
+use crate::storage::{Location, read_ranges};
 use crate::types::map_leaves;
 
 const BATCH_ROWS: usize = 4096;
@@ -199,7 +199,7 @@ impl AsyncFileReader for Source {
                 Self::Whole(bytes) => {
                     Ok(ranges.iter().map(|it| bytes.slice(it.start as usize..it.end as usize)).collect())
                 }
-                Self::Stored { store, path, .. } => Ok(store.get_ranges(path, &ranges).await?),
+                Self::Stored { store, path, .. } => Ok(read_ranges(&**store, path, &ranges).await?),
             }
         }
         .boxed()

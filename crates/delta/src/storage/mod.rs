@@ -4,6 +4,7 @@
 mod cloud;
 mod local;
 mod location;
+mod ranges;
 mod replies;
 mod single_deletes;
 mod uploads;
@@ -22,6 +23,7 @@ use url::{Position, Url};
 
 pub use self::location::Location;
 pub(crate) use self::location::path_of;
+pub use self::ranges::read_ranges;
 
 const CONCURRENT_DELETES: usize = 32;
 
