@@ -10,8 +10,10 @@ use axum::middleware::{Next, from_fn};
 use tokio::runtime::{Builder, Handle};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Result, STACK_BYTES};
+use crate::Result;
 
+/// Planning recurses as deep as a statement nests. Only the pages that are touched take memory.
+pub(crate) const STACK_BYTES: usize = 256 << 20;
 const CORES_FOR_EACH_THREAD: usize = 4;
 
 pub(crate) struct Control(pub(crate) Handle);

@@ -19,12 +19,11 @@ use tracing_subscriber::EnvFilter;
 use weir_client::Result;
 
 use crate::arguments::{Arguments, Command, LogFormat};
+use crate::control::STACK_BYTES;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Planning recurses as deep as a statement nests. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
 /// The allocator keeps pages for a thread until it ends. Threads for blocking work are used in turn, so with
 /// a longer wait a busy server would keep all that one burst started, and each would hold more and more.
 const IDLE_THREAD_LIFE: Duration = Duration::from_millis(10);
