@@ -9,8 +9,7 @@ use weir_catalog::Catalog;
 use weir_cluster::{Channels, Etcd, Membership};
 use weir_delta::Location;
 use weir_error::Error;
-use weir_planner::Ambition;
-use weir_planner::{Planner, Rewrites};
+use weir_planner::{Ambition, Planner, Rewrites};
 
 use crate::activity::Activities;
 use crate::execution::Executor;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -16,16 +15,15 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, NetworkBoundary,
-    NetworkCoalesceExec, SessionStateBuilderExt, Stage, WorkerResolver,
+    NetworkBoundaryExt, NetworkCoalesceExec, RouteTasksEvent, RouteTasksEventResponse,
+    SessionStateBuilderExt, Stage, WorkerResolver,
 };
-use datafusion_distributed::{NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse};
 use itertools::Itertools;
 use tonic::codegen::http::{HeaderMap, HeaderName};
 use url::Url;
 use weir_cluster::Channels;
 use weir_delta::MIB;
-use weir_worker::Scan;
-use weir_worker::{ATTEMPT_HEADER, BATCH_HEADER, Codec, ScanExec, Step, StepExec, ZONE_HEADER};
+use weir_worker::{ATTEMPT_HEADER, BATCH_HEADER, Codec, Scan, ScanExec, Step, StepExec, ZONE_HEADER};
 
 use super::splits::stable_hash;
 

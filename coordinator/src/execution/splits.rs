@@ -41,11 +41,12 @@ pub(super) fn assign_splits(
         });
         each.fold(0, u64::saturating_add)
     };
-    let even_load = (cost_of(files) / (tasks * listing.partitions).max(1) as u64).max(SLICE_BYTES);
+    let total_cost = cost_of(files);
+    let even_load = (total_cost / (tasks * listing.partitions).max(1) as u64).max(SLICE_BYTES);
     let mut splits = vec![Vec::new(); tasks];
     let mut loads = vec![0u64; tasks];
     let has_homes = listing.snapshot.location.local_path().is_none() && !listing.is_binned;
-    let full_load = cost_of(files) as f64 / tasks.max(1) as f64 * MAX_IMBALANCE;
+    let full_load = total_cost as f64 / tasks.max(1) as f64 * MAX_IMBALANCE;
     for unit in files.chunk_by(|a, b| listing.is_binned && a.bin == b.bin) {
         let cost = cost_of(unit);
         let slices =

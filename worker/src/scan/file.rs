@@ -138,10 +138,9 @@ impl DataFile {
                 });
                 Ok(request.await.map_err(|error| ParquetError::External(error.into()))??)
             }
-            Source::Fetched(all) if all.len() as u64 == self.size => {
+            Source::Fetched(all) => {
                 Ok(ranges.iter().map(|it| all.slice(it.start as usize..it.end as usize)).collect())
             }
-            Source::Fetched(_) => Err(ParquetError::EOF("the file is shorter than the log says".into())),
             Source::Local(file) => ranges.iter().map(|range| Ok(read_at(file, range)?)).collect(),
         }
     }
