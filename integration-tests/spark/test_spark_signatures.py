@@ -27,7 +27,7 @@ STRICTER = re.compile(
 # Calls that Spark fails, and that have a value.
 LENIENT = re.compile(
     r"""(?x)
-    negative\(9{38} | schema_of_csv\('' | try_to_timestamp\(17 | concat\(typeof\(uniform
+    negative\(9{38} | schema_of_csv\('' | try_to_timestamp\(17 | concat\(typeof\(uniform\(9{38}
     | add_months\('x',\ CAST\(NULL  # a null makes a constant null before its other arguments are cast
     """
 )
@@ -35,11 +35,15 @@ LENIENT = re.compile(
 SPARKS_FAULTS = re.compile(
     r"(element_at\(array\(3, 2, 2, 1\)|levenshtein\(.*,.*), (CAST\()?NULL|substr\(.*, -2147483648\)"
 )
+# The result is a DECIMAL(1,1), which holds only some draws. So without a seed, each engine fails by chance.
+BY_CHANCE = re.compile(r"uniform\((-0\.5, 2|2, -0\.5)\)")
 
 
 def is_excused(sql, answer, expected):
     if answer.startswith(BROKEN):
         return False
+    if BY_CHANCE.search(sql):
+        return answer == "string decimal(1,1)false" or "too large" in answer
     if answer.startswith(ERROR):
         return bool(STRICTER.search(sql))
     return (
