@@ -26,6 +26,7 @@ AGGREGATES = [
     "corr(DISTINCT v, g), covar_pop(DISTINCT v, g), count(*), count(DISTINCT o)",
     "regr_sxx(DISTINCT v, o % 3) FILTER (WHERE o > 9), sum(v), max(o)",
     "stddev_pop(DISTINCT v), count(DISTINCT o % 7), sum(DISTINCT v) FILTER (WHERE o < 30)",
+    "regr_syy(DISTINCT v, 1), bit_xor(DISTINCT v), count(*)",
     "array_length(array_agg(DISTINCT coalesce(v, 9))), count(DISTINCT o)",
 ]
 
@@ -56,10 +57,20 @@ def test_windows(db, reference):
 
 @pytest.mark.parametrize("rest", ["", "WHERE o % 61 = 60", "GROUP BY o % 2"])
 def test_distinct_aggregates(db, reference, rest):
-    for calls in AGGREGATES[: 3 if "WHERE" in rest else None]:
+    for calls in AGGREGATES[: -1 if "WHERE" in rest else None]:
         assert_same(db, reference, f"SELECT {calls} FROM t {rest}")
 
 
-def test_distinct_pairs_in_a_window_are_refused(db, reference):
-    with refusal("DISTINCT over several arguments"):
-        db.query("SELECT covar_pop(DISTINCT v, g) OVER () FROM t")
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "covar_pop(DISTINCT v, g) OVER () FROM t",
+        "regr_syy(DISTINCT v, 1) OVER () FROM t",
+        "regr_syy(DISTINCT v, 1) FROM t GROUP BY ROLLUP (g)",
+        "regr_sxx(DISTINCT 1, v), collect_list(g) FROM t",
+        "bit_xor(DISTINCT v) FROM t GROUP BY CUBE (g)",
+    ],
+)
+def test_distinct_is_refused_where_duplicates_would_count(db, reference, rest):
+    with refusal("not supported", "DISTINCT"):
+        db.query(f"SELECT {rest}")

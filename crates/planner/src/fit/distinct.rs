@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 
 use super::call_in;
+use crate::workarounds::{ignores_distinct, is_constant};
 
 const TAG: &str = "__weir_tag";
 /// Aggregates that heed `DISTINCT` by themselves. Some others refuse it, and some ignore it.
@@ -38,17 +39,17 @@ pub(crate) fn without_distinct(plan: LogicalPlan, is_wanted: bool) -> Result<Tra
         if !due.is_empty() && can_rewrite(aggregate, &calls) {
             return rewritten(aggregate, &calls).map(Transformed::yes);
         }
-        if due.iter().any(|call| call.params.args.iter().filter(|it| !is_constant(it)).count() > 1) {
+        if due.iter().any(|call| ignores_distinct(call.func.name(), &call.params.args)) {
             return not_impl_err!(
                 "DISTINCT over several arguments, beside grouping sets or these aggregates"
             );
         }
+        // It heeds `DISTINCT` only where there are no groups.
+        if !aggregate.group_expr.is_empty() && due.iter().any(|call| call.func.name() == "bit_xor") {
+            return not_impl_err!("bit_xor with DISTINCT, beside grouping sets or these aggregates");
+        }
         Ok(Transformed::no(node))
     })
-}
-
-fn is_constant(expr: &Expr) -> bool {
-    expr.column_refs().is_empty() && !expr.is_volatile()
 }
 
 fn can_rewrite(aggregate: &Aggregate, calls: &[&AggregateFunction]) -> bool {

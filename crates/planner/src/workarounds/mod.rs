@@ -1,5 +1,6 @@
 //! Keeps DataFusion's optimizer from the rewrites that change answers. `optimizer.slt` has a query for each.
 
+mod distinct;
 mod filters;
 mod join_keys;
 mod physical;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 
+pub(crate) use self::distinct::{ignores_distinct, is_constant};
 pub(crate) use self::join_keys::add_null_safe_keys;
 pub(crate) use self::physical::physical_rules;
 pub(crate) use self::simplify::simplify;

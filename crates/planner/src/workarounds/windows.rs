@@ -6,6 +6,8 @@ use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition, when};
 use weir_worker::sendable_window;
 
+use super::distinct::ignores_distinct;
+
 pub(crate) fn with_sendable_windows(plan: LogicalPlan) -> Result<LogicalPlan> {
     let sendable = plan.transform_up_with_subqueries(|node| {
         let LogicalPlan::Window(mut window) = node else { return Ok(Transformed::no(node)) };
@@ -28,7 +30,7 @@ fn make_sendable(WindowFunction { fun, params }: &mut WindowFunction) -> Result<
         let ignores_nulls = params.null_treatment == Some(NullTreatment::IgnoreNulls);
         return Ok(sendable_window(function, ignores_nulls).map(|it| *function = it).is_some());
     }
-    if params.distinct && params.args.iter().filter(|it| it.any_column_refs()).count() > 1 {
+    if params.distinct && ignores_distinct(fun.name(), &params.args) {
         return not_impl_err!("DISTINCT over several arguments, in a window");
     }
     let Some(condition) = params.filter.take() else { return Ok(false) };
