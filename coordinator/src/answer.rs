@@ -10,8 +10,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use weir_error::Error;
-
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+use weir_worker::Batches;
 
 pub struct Answer {
     pub schema: SchemaRef,

@@ -23,7 +23,7 @@ mod write;
 
 pub use activity::{Activity, Monitor, Phase, Progress};
 pub use advice::Advice;
-pub use answer::{Answer, Batches};
+pub use answer::Answer;
 pub use coordinator::{Config, Coordinator};
 pub use execution::ScanSummary;
 pub use indexes::IndexStatus;
@@ -31,3 +31,4 @@ pub use session::{OptionError, Session, TableReport};
 pub use settings::{Settings, TYPED_BY_HAND};
 pub use statements::Ingest;
 pub use users::{User, Users};
+pub use weir_worker::Batches;

@@ -20,10 +20,9 @@ use weir_planner::{Planner, in_memory, known_rows};
 use weir_proto::NewFile;
 use weir_spark_functions::compacted;
 use weir_spark_sql::Once;
-use weir_worker::WriteOutput;
+use weir_worker::{Batches, WriteOutput};
 
 use crate::activity::{Activities, Activity};
-use crate::answer::Batches;
 use crate::execution::{Executor, Finish, Job, Observer, ScanReport};
 use crate::settings::Settings;
 

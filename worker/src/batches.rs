@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
@@ -15,7 +15,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// `all`, up to `rows` at a time.
 pub(crate) fn sliced(all: RecordBatch, rows: usize) -> Batches {
@@ -67,19 +67,19 @@ pub(crate) fn as_plan(schema: SchemaRef, batches: Batches) -> Result<Arc<dyn Exe
     Handover::plan(&[partition])
 }
 
-/// Rows on their way to an operator of DataFusion's that takes over from one of Weir's.
-pub(crate) struct Handover {
+/// Rows that a plan can read once: a client's upload, or those for an operator of DataFusion's that takes over.
+pub struct Handover {
     schema: SchemaRef,
     batches: Mutex<Option<Batches>>,
 }
 
 impl Handover {
-    pub(crate) fn new(schema: SchemaRef) -> Arc<Self> {
+    pub fn new(schema: SchemaRef) -> Arc<Self> {
         Arc::new(Self { schema, batches: Mutex::default() })
     }
 
     /// Must come before the partition is executed.
-    pub(crate) fn put(&self, batches: Batches) {
+    pub fn put(&self, batches: Batches) {
         *self.batches.lock() = Some(batches);
     }
 
@@ -102,7 +102,10 @@ impl PartitionStream for Handover {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let spent = || stream::iter([internal_err!("rows that were handed over were read twice")]).boxed();
+        let spent = || {
+            stream::iter([exec_err!("the statement was interrupted, and its rows cannot be read again")])
+                .boxed()
+        };
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
             self.batches.lock().take().unwrap_or_else(spent),

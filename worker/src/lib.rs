@@ -27,6 +27,7 @@ mod window;
 mod wire;
 mod write;
 
+pub use batches::{Batches, Handover};
 pub use best_rows::BestRows;
 pub use cache::{CacheOptions, configure_cache, remove_cache};
 pub use codec::Codec;

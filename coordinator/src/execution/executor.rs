@@ -17,14 +17,13 @@ use weir_error::ErrorClass;
 use weir_error::datafusion_text::{is_hash_table_too_large, is_too_deep_to_send};
 use weir_planner::{BatchSize, Fit, JoinOptions, PhysicalPlan, Planner, is_streamed};
 use weir_proto::NewFile;
-use weir_worker::{ScanExec, delete_files, overflowed_join};
+use weir_worker::{Batches, ScanExec, delete_files, overflowed_join};
 
 use super::attempt::{Attempt, AttemptReport, Fault};
 use super::distribute::{choose_workers, distribute};
 use super::hub::Hub;
 use super::relay::relay;
 use super::report::ScanReport;
-use crate::answer::Batches;
 use crate::settings::{Setting, Settings};
 
 /// A result is held back until it is complete or this large, so that a small one can be retried.

@@ -11,9 +11,7 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use weir_delta::GIB;
-use weir_worker::{BatchFile, Scope};
-
-use crate::answer::Batches;
+use weir_worker::{BatchFile, Batches, Scope};
 
 /// A reader that takes no batch for this long has paused.
 pub(crate) const PAUSE: Duration = Duration::from_secs(1);

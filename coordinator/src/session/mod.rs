@@ -16,12 +16,13 @@ use futures::{FutureExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use weir_error::{Error, ErrorClass};
 use weir_spark_sql::{Parsed, Statement, TableName, parse, split_script, substitute};
+use weir_worker::Batches;
 
 use self::described::Described;
 pub use self::metadata::TableReport;
 pub use self::options::OptionError;
 use crate::activity::{Activity, Monitor, Progress, StatementGuard};
-use crate::answer::{Answer, Batches};
+use crate::answer::Answer;
 use crate::context::Context;
 use crate::coordinator::Coordinator;
 use crate::panics::catch_panics;

@@ -6,21 +6,17 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::{Result, exec_err, plan_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast;
-use futures::{StreamExt, stream};
-use parking_lot::Mutex;
 use weir_planner::in_memory;
 use weir_spark_sql::{
     CreateTable, IfExists, Insert, Parsed, Relation, Replace, Spellings, Statement, TableName,
 };
+use weir_worker::{Batches, Handover};
 
 use super::idempotence::unless_repeated;
 use super::{SessionAccess, parameter_rows, template};
-use crate::answer::{Batches, Reply};
+use crate::answer::Reply;
 use crate::context::Context;
 use crate::write::{Target, with_storable_uploads};
 
@@ -118,8 +114,9 @@ pub(crate) async fn ingest(
     batches: Batches,
 ) -> Result<Reply> {
     let spellings = Spellings::default();
-    let upload = Upload { schema: schema.clone(), batches: Mutex::new(Some(batches)) };
-    let rows = Relation::of_provider(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(upload)])?))?;
+    let upload = Handover::new(schema.clone());
+    upload.put(batches);
+    let rows = Relation::of_provider(Arc::new(StreamingTable::try_new(schema, vec![upload])?))?;
     let binder = context.resolver().binder(&spellings).with(ROWS, rows.clone());
     let TableName::Named { schema, name } = &ingest.table else {
         return plan_err!("an ingest needs a table's name");
@@ -149,31 +146,4 @@ pub(crate) async fn ingest(
     }
     let create = CreateTable::named(ingest.table.clone(), ingest.if_exists.unwrap_or(IfExists::Fail));
     super::create::table(context, binder, &create, Some(with_storable_uploads(context, rows.scan()?)?)).await
-}
-
-struct Upload {
-    schema: SchemaRef,
-    batches: Mutex<Option<Batches>>,
-}
-
-impl std::fmt::Debug for Upload {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Upload")
-    }
-}
-
-impl PartitionStream for Upload {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let spent = || {
-            stream::iter([exec_err!("the ingest was interrupted, and its rows cannot be read again")]).boxed()
-        };
-        Box::pin(RecordBatchStreamAdapter::new(
-            self.schema.clone(),
-            self.batches.lock().take().unwrap_or_else(spent),
-        ))
-    }
 }

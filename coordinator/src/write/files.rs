@@ -18,11 +18,10 @@ use weir_formats::TextOutput;
 use weir_index::{Id, Key};
 use weir_planner::{DeltaTable, SelectedFile, is_streamed};
 use weir_spark_sql::Relation;
-use weir_worker::{Bin, Grouping, Step, StepExec, Write, WriteOutput, delete_files};
+use weir_worker::{Batches, Bin, Grouping, Step, StepExec, Write, WriteOutput, delete_files};
 
 use super::small_files::files_to_merge;
 use super::{Constraint, Target};
-use crate::answer::Batches;
 use crate::context::Context;
 use crate::settings::Setting;
 
