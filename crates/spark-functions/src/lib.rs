@@ -45,4 +45,5 @@ pub use registry::{
 };
 pub use sealed::{scalar_functions, seal_lambdas};
 pub use typed::{fits, fitted, padded, padded_type};
+pub use udf::scalar_udf;
 pub use value_writer::ValueWriter;

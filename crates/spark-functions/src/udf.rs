@@ -34,7 +34,8 @@ pub(crate) struct ClosureUdf {
     body: Box<dyn Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync>,
 }
 
-pub(crate) fn scalar_udf(
+/// A function that only Weir's plans call. `typing` gives the types that the arguments are cast to, and the result's.
+pub fn scalar_udf(
     name: &'static str,
     typing: impl Fn(&[DataType]) -> Typing + Send + Sync + 'static,
     body: impl Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync + 'static,
