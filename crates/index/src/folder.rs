@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
-use weir_delta::{Location, read_ranges};
+use weir_delta::Location;
 use weir_error::ErrorClass;
 
 /// Other engines' `VACUUM` passes over a folder whose name starts with an underscore.
@@ -95,11 +95,7 @@ impl Folder {
     /// Each of `ranges`, which come with their checksums.
     pub(crate) async fn read(&self, id: Id, ranges: &[(Range<u64>, u32)]) -> Result<Vec<Bytes>> {
         let (path, spans) = (self.object(id), ranges.iter().map(|it| it.0.clone()).collect::<Vec<_>>());
-        let pieces = match self.table.local_path() {
-            Some(_) => self.table.store().get_ranges(&path, &spans).await,
-            None => read_ranges(&**self.table.store(), &path, &spans).await,
-        };
-        let pieces = match pieces {
+        let pieces = match self.table.storage().read_ranges(&path, &spans).await {
             Ok(pieces) => pieces,
             // Each store has an error of its own for a range past the end.
             Err(error) => {

@@ -9,6 +9,7 @@ mod replies;
 mod single_deletes;
 mod uploads;
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
@@ -59,6 +60,14 @@ impl Store {
             scheme => cloud::connect(scheme, bucket),
         };
         STORES.try_get_with_by_ref(bucket, connect).map_err(DataFusionError::Shared)
+    }
+
+    /// Each of `ranges` of a file. A remote one takes one request for ranges that lie close together.
+    pub async fn read_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> object_store::Result<Vec<Bytes>> {
+        match self.kind {
+            Kind::Local => self.objects.get_ranges(path, ranges).await,
+            _ => read_ranges(&*self.objects, path, ranges).await,
+        }
     }
 
     /// Writes or replaces a file, atomically and durably.
