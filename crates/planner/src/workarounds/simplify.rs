@@ -5,6 +5,7 @@
 //! - It turns `CAST(price AS INT) = 10` into `price = 10.00` (apache/datafusion#23095), and drops a
 //!   `TRY_CAST` in the same way (apache/datafusion#24702).
 //! - It takes `a ^ a` for zero, even where `a` is null (apache/datafusion#24246).
+//! - It turns `sum(a + 0.5)` into `sum(a) + 0.5 * count(a)`, with the count cast to the type of the constant.
 //!
 //! The rules cannot be turned off, but they do not see through an alias. So what they would match is wrapped
 //! in one while they run.
@@ -68,17 +69,24 @@ fn may_need_hiding(expr: &Expr) -> bool {
             | Expr::InList(_)
             | Expr::Not(_)
             | Expr::BinaryExpr(BinaryExpr { op: Or | BitwiseXor, .. })
-    )
+    ) || is_computed_sum(expr)
+}
+
+/// Any expression may become an addition as it is simplified.
+fn is_computed_sum(expr: &Expr) -> bool {
+    matches!(expr, Expr::AggregateFunction(call)
+        if call.func.name() == "sum" && !matches!(call.params.args[..], [Expr::Column(_)]))
 }
 
 fn hide(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::*;
     expr.transform_up(|parent| {
         let operator = if let Expr::BinaryExpr(it) = &parent { Some(it.op) } else { None };
-        let mut is_left = true;
+        let (is_sum, mut is_left) = (is_computed_sum(&parent), true);
 
         parent.map_children(|child| {
             let is_at_risk = match (operator, &child) {
+                _ if is_sum => true,
                 (Some(BitwiseXor), _) if std::mem::take(&mut is_left) => true,
                 // Equalities under `OR`, and inequalities under `NOT`, become lists too.
                 (Some(And | Or), Expr::InList(_) | Expr::Not(_))
