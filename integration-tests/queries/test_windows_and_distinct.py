@@ -24,9 +24,9 @@ WINDOWS = [
 ]
 AGGREGATES = [
     "corr(DISTINCT v, g), covar_pop(DISTINCT v, g), count(*), count(DISTINCT o)",
-    "regr_sxx(DISTINCT v, o % 3) FILTER (WHERE o > 9), sum(v), max(o)",
+    "regr_sxy(DISTINCT v, o % 3) FILTER (WHERE o > 9), sum(v), max(o)",
     "stddev_pop(DISTINCT v), count(DISTINCT o % 7), sum(DISTINCT v) FILTER (WHERE o < 30)",
-    "regr_syy(DISTINCT v, 1), bit_xor(DISTINCT v), count(*)",
+    "regr_syy(DISTINCT v, 1), bit_xor(DISTINCT v), regr_count(DISTINCT v, g), count(*)",
     "array_length(array_agg(DISTINCT coalesce(v, 9))), count(DISTINCT o)",
 ]
 
@@ -66,6 +66,7 @@ def test_distinct_aggregates(db, reference, rest):
     [
         "covar_pop(DISTINCT v, g) OVER () FROM t",
         "regr_syy(DISTINCT v, 1) OVER () FROM t",
+        "corr(DISTINCT v, g) FROM t GROUP BY ROLLUP (g)",
         "regr_syy(DISTINCT v, 1) FROM t GROUP BY ROLLUP (g)",
         "regr_sxx(DISTINCT 1, v), collect_list(g) FROM t",
         "bit_xor(DISTINCT v) FROM t GROUP BY CUBE (g)",

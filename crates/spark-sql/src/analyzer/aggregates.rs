@@ -170,9 +170,7 @@ fn with_exact_function(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             }
         }
         // DataFusion gives null for a horizontal line, which fits perfectly, and for a correlation with NaN.
-        Expr::AggregateFunction(call)
-            if ["regr_r2", "corr"].contains(&call.func.name()) && !call.params.distinct =>
-        {
+        Expr::AggregateFunction(call) if ["regr_r2", "corr"].contains(&call.func.name()) => {
             call.func = functions::sliding_aggregate(call.func.name()).unwrap_or(call.func.clone());
         }
         Expr::WindowFunction(call) if is_double(&call.params.args) && !call.params.distinct => {

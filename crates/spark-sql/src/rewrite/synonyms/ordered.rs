@@ -61,7 +61,11 @@ pub(super) fn expand(name: &str, given: &Function, values: &[&Expr]) -> Option<E
             let extreme = aggregate(substitute(meaning, &[&row([*key, *value].into_iter()), key]))?;
             Some(call("get_field", vec![extreme, text("1")]))
         }
-        ("count", [_, _, ..], []) => {
+        // For Spark, only the values whose squares are summed have to be distinct.
+        ("regr_sxx", [other, value], []) | ("regr_syy", [value, other], []) if is_distinct => {
+            aggregate(substitute(parsed("regr_sxx(0, a) FILTER (WHERE b IS NOT NULL)")?, &[value, other]))
+        }
+        ("count", [_, _, ..], []) | ("regr_count", [_, _], []) if name == "count" || is_distinct => {
             let both = |left, right| Expr::BinaryOp {
                 left: Box::new(left),
                 op: BinaryOperator::And,
