@@ -62,16 +62,16 @@ def test_distinct_aggregates(db, reference, rest):
 
 
 @pytest.mark.parametrize(
-    "rest",
+    ("rest", "cause"),
     [
-        "covar_pop(DISTINCT v, g) OVER () FROM t",
-        "regr_syy(DISTINCT v, 1) OVER () FROM t",
-        "corr(DISTINCT v, g) FROM t GROUP BY ROLLUP (g)",
-        "regr_syy(DISTINCT v, 1) FROM t GROUP BY ROLLUP (g)",
-        "regr_sxx(DISTINCT 1, v), collect_list(g) FROM t",
-        "bit_xor(DISTINCT v) FROM t GROUP BY CUBE (g)",
+        ("covar_pop(DISTINCT v, g) OVER () FROM t", "DISTINCT over several arguments"),
+        ("regr_syy(DISTINCT v, 1) OVER () FROM t", "DISTINCT over several arguments"),
+        ("corr(DISTINCT v, g) FROM t GROUP BY ROLLUP (g)", "DISTINCT over several arguments"),
+        ("regr_syy(DISTINCT v, 1) FROM t GROUP BY ROLLUP (g)", "DISTINCT over several arguments"),
+        ("regr_sxx(DISTINCT 1, v), collect_list(g) FROM t", "DISTINCT over several arguments"),
+        ("bit_xor(DISTINCT v) FROM t GROUP BY CUBE (g)", "bit_xor with DISTINCT"),
     ],
 )
-def test_distinct_is_refused_where_duplicates_would_count(db, reference, rest):
-    with refusal("not supported", "DISTINCT"):
+def test_distinct_is_refused_where_duplicates_would_count(db, reference, rest, cause):
+    with refusal("not supported", cause):
         db.query(f"SELECT {rest}")
