@@ -123,7 +123,7 @@ async fn measure(
         median_ms: sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2]),
         times_ms,
         rows: first.batches.iter().map(|batch| batch.num_rows()).sum(),
-        reads: serde_json::from_slice(&client.ask("weir.Progress").await?)?,
+        reads: serde_json::from_slice(&client.ask("weir.Progress", Vec::new()).await?)?,
         checked: expected.is_some(),
         error: None,
     })

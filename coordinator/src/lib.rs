@@ -21,13 +21,13 @@ mod statements;
 mod users;
 mod write;
 
-pub use activity::{Activity, Monitor, Phase, Progress};
-pub use advice::Advice;
+pub use activity::{Activity, Monitor, Phase, Progress, Script};
+pub use advice::{Advice, RecentUse};
 pub use answer::Answer;
 pub use coordinator::{Config, Coordinator};
-pub use execution::ScanSummary;
+pub use execution::{ScanSummary, Unopened};
 pub use indexes::IndexStatus;
-pub use session::{OptionError, Session, TableReport};
+pub use session::{OptionError, Reach, Session, TableReport};
 pub use settings::{Settings, TYPED_BY_HAND};
 pub use statements::Ingest;
 pub use users::{User, Users};

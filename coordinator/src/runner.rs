@@ -14,6 +14,7 @@ use datafusion_distributed::display_plan_ascii;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
+use url::Url;
 use weir_delta::{Location, PruningPredicate};
 use weir_error::ErrorClass;
 use weir_planner::{Planner, in_memory, known_rows};
@@ -42,6 +43,8 @@ struct Recorder {
     activities: Arc<Activities>,
     activity: Arc<Activity>,
     reports: Mutex<Vec<ScanReport>>,
+    /// The tables whose scans were counted. If those were only of selected files, their paths.
+    counted: Mutex<HashMap<Url, Option<HashSet<String>>>>,
     held: MemoryReservation,
 }
 
@@ -59,7 +62,13 @@ impl Runner {
             executor,
             planner,
             settings,
-            recorder: Arc::new(Recorder { activities, activity, reports: Mutex::default(), held }),
+            recorder: Arc::new(Recorder {
+                activities,
+                activity,
+                reports: Mutex::default(),
+                counted: Mutex::default(),
+                held,
+            }),
         }
     }
 
@@ -242,19 +251,34 @@ impl Observer for Recorder {
         state.heavy_losses
     }
 
-    fn finished(&self, scans: Vec<ScanReport>, files: Vec<NewFile>) {
+    fn finished(&self, mut scans: Vec<ScanReport>, files: Vec<NewFile>) {
         self.activity.leftovers.lock().extend(files);
         let metrics = &self.activities.metrics;
-        // A scan of files that the statement selected itself would count those a second time. That of a
-        // `DELETE` is its first, and tells what an index did.
-        let is_first = self.reports.lock().is_empty();
-        let counts = |it: &&ScanReport| it.read_set.is_some() || is_first && !it.summary.indexes.is_empty();
-        for ScanReport { summary, .. } in scans.iter().filter(counts) {
-            metrics.files_read.inc_by(summary.files_read);
-            metrics.files_skipped.inc_by(summary.files_total.saturating_sub(summary.files_read));
+        for ScanReport { summary, read_set, selected } in &mut scans {
+            let mut counted = self.counted.lock();
+            let before = counted.get_mut(&summary.location);
+            let (read, skipped) = match (selected.take(), before) {
+                // A scan of files that the statement selected itself would count those a second time.
+                (Some(_), Some(None)) => continue,
+                (Some(paths), Some(Some(known))) => {
+                    let more = paths.into_iter().filter(|path| known.insert(path.clone())).count() as u64;
+                    if more == 0 {
+                        continue;
+                    }
+                    self.activity.extend_scan(summary, more);
+                    (more, 0)
+                }
+                (None, _) if read_set.is_none() => continue,
+                (paths, _) => {
+                    counted.insert(summary.location.clone(), paths.map(HashSet::from_iter));
+                    self.activity.record_scan(summary.clone());
+                    (summary.files_read, summary.files_total.saturating_sub(summary.files_read))
+                }
+            };
+            metrics.files_read.inc_by(read);
+            metrics.files_skipped.inc_by(skipped);
             metrics.bytes_read.inc_by(summary.bytes_read);
             metrics.filter_wait_seconds.inc_by(summary.waited.as_secs_f64());
-            self.activity.record_scan(summary.clone());
         }
         self.reports.lock().extend(scans);
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use weir_catalog::{DEFAULT_SCHEMA, Function, View};
-use weir_spark_sql::Variables;
+use weir_spark_sql::{Parsed, Variables, parse, substitute};
 
-use crate::settings::Settings;
+use crate::settings::{Setting, Settings};
 
 #[derive(Clone)]
 pub(crate) struct SessionState {
@@ -32,6 +32,11 @@ impl SessionState {
         }
     }
 
+    pub(crate) fn parse(&self, sql: &str) -> Result<Parsed> {
+        let sql = substitute(sql, &self.variables, self.settings.is_on(Setting::Substitute))?;
+        parse(&sql, self.settings.double_quotes())
+    }
+
     /// Gives the setting `name`, or without a name every setting, the server's default.
     pub(crate) fn reset_settings(&mut self, name: Option<&str>) -> Result<()> {
         match name {
@@ -39,6 +44,14 @@ impl SessionState {
             None => self.settings = Settings::clone(&self.defaults),
         }
         Ok(())
+    }
+
+    /// Gives `${name}` and `:name` a value. One that `is_default` leaves a value that is there.
+    pub(crate) fn set_text(&mut self, name: &str, text: &str, is_default: bool) -> Result<()> {
+        if is_default && self.variables.text(name).is_some() {
+            return Ok(());
+        }
+        Arc::make_mut(&mut self.variables).set_text(name, text)
     }
 
     /// Whether `other` is a copy of this one that nothing has changed since.

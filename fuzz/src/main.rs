@@ -14,7 +14,7 @@ use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::type_coercion::functions::fields_with_udf;
 use datafusion_expr::{ReturnFieldArgs, ScalarFunctionArgs};
 use weir_spark_functions::intervals::{CALENDAR, DAY_TIME, YEAR_MONTH};
-use weir_spark_sql::{DoubleQuotes, Variables, parse, split_script, substitute};
+use weir_spark_sql::{DoubleQuotes, Variables, parse, statements_of, substitute};
 
 const ZONE: &str = "America/New_York";
 
@@ -41,7 +41,7 @@ fn statements(script: &str) -> Result<()> {
     let mut variables = Variables::default();
     variables.set_text("a", "it's")?;
     variables.set_value("b", "t".into())?;
-    for (_, sql) in split_script(script)? {
+    for (_, sql) in &statements_of(script)? {
         let quotes = if sql.len() % 2 == 0 { DoubleQuotes::LikelyNames } else { DoubleQuotes::LikelyStrings };
         parse(&substitute(sql, &variables, true)?, quotes)?;
     }

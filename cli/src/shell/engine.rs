@@ -2,9 +2,11 @@
 
 use futures::{StreamExt, TryStreamExt};
 use weir_client::{Client, Remote};
-use weir_coordinator::{Answer, Config, Coordinator, Progress, Session, Settings, TYPED_BY_HAND, User};
-use weir_error::Error;
-use weir_flight::PROGRESS_ACTION;
+use weir_coordinator::{
+    Answer, Config, Coordinator, Progress, Reach, Session, Settings, TYPED_BY_HAND, User,
+};
+use weir_error::{Error, ErrorClass};
+use weir_flight::{CANCEL_ACTION, CHECK_ACTION, PROGRESS_ACTION};
 
 use crate::Result;
 use crate::arguments::Memory;
@@ -46,10 +48,34 @@ impl Engine {
         }
     }
 
+    /// What each statement may change, or the position of the first that cannot be parsed.
+    pub(super) async fn check(&self, statements: &[&str]) -> Result<Result<Vec<Reach>, (usize, Error)>> {
+        match self {
+            Self::Embedded(session) => Ok(session.check(statements).await),
+            Self::Remote(client) => {
+                let reply =
+                    client.ask(CHECK_ACTION, serde_json::to_vec(statements)?).await.map_err(Error::from)?;
+                let checked: Result<_, (usize, String)> = serde_json::from_slice(&reply)?;
+                Ok(checked.map_err(|(at, message)| (at, Error::new(ErrorClass::Invalid, message))))
+            }
+        }
+    }
+
+    /// Has the running statement stop, unless it is committing.
+    pub(super) async fn cancel(&self) {
+        match self {
+            Self::Embedded(session) => session.cancel(),
+            // If the server is gone, the statement's own call says so.
+            Self::Remote(client) => drop(client.ask(CANCEL_ACTION, Vec::new()).await),
+        }
+    }
+
     pub(crate) async fn progress(&self) -> Result<Progress> {
         match self {
             Self::Embedded(session) => Ok(session.progress()),
-            Self::Remote(client) => Ok(serde_json::from_slice(&client.ask(PROGRESS_ACTION).await?)?),
+            Self::Remote(client) => {
+                Ok(serde_json::from_slice(&client.ask(PROGRESS_ACTION, Vec::new()).await?)?)
+            }
         }
     }
 }

@@ -23,10 +23,11 @@ const TIMESTAMP: Option<&str> = Some("%Y-%m-%d %H:%M:%S%.f");
 const SHOWN: FormatOptions =
     FormatOptions::new().with_timestamp_format(TIMESTAMP).with_timestamp_tz_format(TIMESTAMP);
 
-/// Prints `answer` as it comes, after calling `before`. Returns the number of rows.
+/// Prints `answer` as it comes, after calling `before`. A table fits into `width`, if there is one. Returns the number of rows.
 pub(super) async fn print(
     mut answer: Answer,
     format: Format,
+    width: Option<u16>,
     out: &mut (dyn Write + Send),
     before: impl FnOnce(),
 ) -> Result<usize> {
@@ -42,7 +43,14 @@ pub(super) async fn print(
         pending.extend(next);
         let count: usize = pending.iter().map(RecordBatch::num_rows).sum();
         if (is_last && (is_first || count > 0)) || count >= TABLE_ROWS {
-            out.write_all(&render(&std::mem::take(&mut pending), format, is_first)?)?;
+            let batches = std::mem::take(&mut pending);
+            match (format, width) {
+                (Format::Table, Some(width)) => {
+                    let names: Vec<_> = answer.schema.fields().iter().map(|it| it.name().as_str()).collect();
+                    writeln!(out, "{}", super::fit::fitted(&names, &cells_of(&batches)?, rows, width))?
+                }
+                _ => out.write_all(&render(&batches, format, is_first)?)?,
+            }
             (rows, is_first) = (rows + count, false);
         }
         if is_last {
@@ -50,6 +58,18 @@ pub(super) async fn print(
         }
         next = answer.batches.try_next().await?;
     }
+}
+
+fn cells_of(batches: &[RecordBatch]) -> Result<Vec<Vec<String>>> {
+    let (options, mut rows) = (SHOWN.with_null("NULL"), Vec::new());
+    for batch in batches {
+        let columns = batch.columns().iter().map(|it| ArrayFormatter::try_new(it, &options));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        rows.extend(
+            (0..batch.num_rows()).map(|row| columns.iter().map(|it| it.value(row).to_string()).collect()),
+        );
+    }
+    Ok(rows)
 }
 
 fn render(batches: &[RecordBatch], format: Format, is_first: bool) -> Result<Vec<u8>> {

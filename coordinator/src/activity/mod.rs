@@ -5,9 +5,11 @@ mod metrics;
 mod monitor;
 mod record;
 mod registry;
+mod script;
 mod turns;
 
 pub(crate) use self::guard::StatementGuard;
 pub use self::monitor::Monitor;
 pub use self::record::{Activity, Phase, Progress};
 pub(crate) use self::registry::Activities;
+pub use self::script::Script;

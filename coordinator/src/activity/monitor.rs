@@ -29,11 +29,8 @@ impl Monitor {
         seen
     }
 
-    /// Whether there was such a statement to cancel.
+    /// Whether there was such a statement, or a script that it is part of, to cancel.
     pub fn kill(&self, id: &str) -> bool {
-        let found = self.activities.find_open(id).filter(|it| self.user.may_see(&it.user));
-        let Some(activity) = found else { return false };
-        activity.kill.cancel();
-        true
+        self.activities.find(id).is_some_and(|it| self.user.may_see(&it.user) && it.cancel())
     }
 }

@@ -1,6 +1,6 @@
 //! What is known of one statement.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -28,6 +28,8 @@ pub struct Progress {
     pub bytes_read: u64,
     /// How often it ran again after a conflict or the loss of a worker.
     pub reruns: u64,
+    /// Whether it was told to stop. It may have committed all the same.
+    pub is_cancelled: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -56,6 +58,8 @@ pub struct Activity {
     pub id: String,
     pub user: String,
     pub sql: String,
+    /// Whether `sql` is the whole statement, with nothing cut or masked.
+    pub is_sql_whole: bool,
     pub started_at: DateTime<Utc>,
     pub(crate) state: Mutex<ActivityState>,
     /// Held during a commit. Cancellation waits for it, or the client could not know whether the
@@ -65,7 +69,9 @@ pub struct Activity {
     pub(crate) leftovers: Mutex<Leftovers>,
     /// The keys of those files: for an index, and of a domain.
     pub(crate) new_keys: Mutex<Vec<((weir_index::Id, String), weir_index::Run)>>,
-    pub(super) kill: CancellationToken,
+    /// Shared by the statements of a script, which holds on to it until it ends.
+    kill: CancellationToken,
+    script: Weak<CancellationToken>,
     /// Set once the statement has been admitted from the queue.
     pub(super) admitted: OnceCell<()>,
     pub(super) started: Instant,
@@ -92,18 +98,25 @@ pub(crate) struct ActivityState {
 }
 
 impl Activity {
-    /// A `timeout` of zero is none.
-    pub(crate) fn new(user: &str, sql: &str, timeout: Duration) -> Arc<Self> {
+    /// For work that is no statement.
+    pub(crate) fn unlisted(user: &str) -> Arc<Self> {
+        Self::new(user, "", Duration::ZERO, &Arc::default())
+    }
+
+    pub(super) fn new(user: &str, sql: &str, timeout: Duration, kill: &Arc<CancellationToken>) -> Arc<Self> {
+        let kept = without_secrets(&sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)]);
         Arc::new(Self {
             id: format!("{:016x}", rand::random::<u64>()),
             user: user.into(),
-            sql: without_secrets(&sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)]).into(),
+            is_sql_whole: kept == sql,
+            sql: kept.into(),
             started_at: Utc::now(),
             state: Mutex::default(),
             commit_lock: Default::default(),
             leftovers: Mutex::default(),
             new_keys: Mutex::default(),
-            kill: CancellationToken::new(),
+            kill: CancellationToken::clone(kill),
+            script: Arc::downgrade(kill),
             admitted: OnceCell::new(),
             started: Instant::now(),
             timeout,
@@ -111,7 +124,16 @@ impl Activity {
     }
 
     pub fn progress(&self) -> Progress {
-        self.state.lock().progress.clone()
+        Progress { is_cancelled: self.kill.is_cancelled(), ..self.state.lock().progress.clone() }
+    }
+
+    /// Stops it and the rest of its script. Returns whether either was still running.
+    pub(crate) fn cancel(&self) -> bool {
+        let is_open = !self.has_ended() || self.script.strong_count() > 0;
+        if is_open {
+            self.kill.cancel();
+        }
+        is_open
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -159,6 +181,17 @@ impl Activity {
         state.progress.bytes_read += scan.bytes_read;
         if state.scans.len() < MAX_SCANS {
             state.scans.push(scan);
+        }
+    }
+
+    /// Adds to the last scan of its table one that read `more` files besides.
+    pub(crate) fn extend_scan(&self, scan: &ScanSummary, more: u64) {
+        let ActivityState { progress, scans, .. } = &mut *self.state.lock();
+        progress.files_read += more;
+        progress.bytes_read += scan.bytes_read;
+        if let Some(last) = scans.iter_mut().rfind(|it| it.location == scan.location) {
+            progress.files_skipped -= more.min(last.passed_over.1);
+            last.absorb(scan, more);
         }
     }
 

@@ -75,8 +75,9 @@ impl Activities {
         lists.open.values().chain(&lists.recent).cloned().collect()
     }
 
-    pub(super) fn find_open(&self, id: &str) -> Option<Arc<Activity>> {
-        self.lists.lock().open.get(id).cloned()
+    pub(super) fn find(&self, id: &str) -> Option<Arc<Activity>> {
+        let lists = self.lists.lock();
+        lists.open.get(id).or_else(|| lists.recent.iter().find(|it| it.id == id)).cloned()
     }
 
     /// Lets no statement begin, and completes when those that have begun are over and their

@@ -7,7 +7,7 @@ use weir_index::Key;
 use weir_spark_sql::quoted;
 
 use super::{Advice, Advisor, WORTHWHILE, fraction_read};
-use crate::execution::{ScanSummary, SoughtKey};
+use crate::execution::{ScanSummary, SoughtKey, Unopened};
 use crate::indexes::{IndexStatus, free_name};
 
 /// A scan of fewer files leaves too little to save.
@@ -44,10 +44,14 @@ impl Advisor<'_> {
         let uses =
             wasteful.flat_map(|scan| scan.sought.iter().filter(|it| is_open(it)).map(move |key| (scan, key)));
         let by_column = uses.into_group_map_by(|it| &it.1.column).into_iter().sorted_by_key(|it| it.0);
-        by_column.filter_map(|(_, same)| self.proposal(same[0].0, same[0].1, same.len())).collect()
+        by_column
+            .filter_map(|(_, same)| {
+                same.iter().enumerate().find_map(|(at, (scan, key))| self.proposal(scan, key, at, same.len()))
+            })
+            .collect()
     }
 
-    fn proposal(&self, scan: &ScanSummary, key: &SoughtKey, scans: usize) -> Option<Proposal> {
+    fn proposal(&self, scan: &ScanSummary, key: &SoughtKey, at: usize, scans: usize) -> Option<Proposal> {
         let rows = if key.is_alone { 0.0 } else { self.rows_with(key)? }.max(scan.rows_kept.max(1) as f64);
         let fraction =
             Some(fraction_read(scan, rows, scan.files_read as f64)).filter(|it| *it <= WORTHWHILE)?;
@@ -58,8 +62,13 @@ impl Advisor<'_> {
         let advice = Advice {
             problem: "a key has no index",
             evidence: format!(
-                "Recent look-ups and joins on {}: {scans}. The latest read {} of {} files, and kept {} of their {} rows.",
-                key.column, scan.files_read, scan.files_total, scan.rows_kept, scan.rows_in_files
+                "Recent look-ups and joins on {}: {scans}. {} read {} of {} files, and kept {} of their {} rows.",
+                key.column,
+                super::which(at),
+                scan.files_read,
+                scan.files_total,
+                scan.rows_kept,
+                scan.rows_in_files
             ),
             sql: format!("CREATE INDEX {} ON {} ({})", quoted(&name), self.name, self.sql_of(&key.path)),
             bytes_rewritten: 0,
@@ -128,7 +137,8 @@ impl Advisor<'_> {
                 if scan.indexes.iter().any(|it| it.name == *name && it.unused.is_none()) {
                     return None;
                 }
-                scans += 1;
+                // Upkeep looks nothing up.
+                scans += usize::from(scan.passed_over.0 != Unopened::NotSelected || !scan.sought.is_empty());
             }
         }
         let drawback = "Only the recent statements that you can see on this coordinator were counted.";

@@ -44,21 +44,32 @@ impl Advisor<'_> {
             (uses.iter().map(|it| it.scan.bytes_read).sum::<u64>(), &uses[0].key.column)
         });
         for same in by_waste.rev() {
-            if let Some(advice) = self.advice_for(&same, &uses, proposals)? {
-                return Ok(Some((same[0].key.column.clone(), advice)));
+            // A join with too many keys to be helped does not speak for the narrower ones before it.
+            for at in 0..same.len() {
+                if let Some(advice) = self.advice_for(&same, at, &uses, proposals)? {
+                    return Ok(Some((same[0].key.column.clone(), advice)));
+                }
             }
         }
         Ok(None)
     }
 
-    fn advice_for(&self, same: &[&KeyUse], all: &[KeyUse], proposals: &[Proposal]) -> Result<Option<Advice>> {
-        let (KeyUse { scan, key, .. }, name, snapshot) = (same[0], &self.name, self.snapshot);
+    fn advice_for(
+        &self,
+        same: &[&KeyUse],
+        at: usize,
+        all: &[KeyUse],
+        proposals: &[Proposal],
+    ) -> Result<Option<Advice>> {
+        let (KeyUse { scan, key, .. }, name, snapshot) = (same[at], &self.name, self.snapshot);
         let (layout, properties, bytes) =
             (&snapshot.layout, &snapshot.metadata.configuration, snapshot.files.bytes());
         let mut with_stats = layout.stats_columns(properties);
         let lacks_stats = key.unbounded > 0.5;
-        let is_done =
-            snapshot.clustering()?.contains(&key.path) && with_stats.contains(&key.path) && !lacks_stats;
+        let is_done = self.is_clustered
+            && snapshot.clustering()?.contains(&key.path)
+            && with_stats.contains(&key.path)
+            && !lacks_stats;
         let Some(runs) = key.runs.filter(|_| !is_done && !layout.partitions.contains(&key.path.column))
         else {
             return Ok(None);
@@ -100,9 +111,10 @@ impl Advisor<'_> {
                 "the table is not clustered by a join key"
             },
             evidence: format!(
-                "Recent joins on {}: {}. The latest read {read}, and kept {} of their {} rows.",
+                "Recent joins on {}: {}. {} read {read}, and kept {} of their {} rows.",
                 key.column,
                 same.len(),
+                super::which(at),
                 scan.rows_kept,
                 scan.rows_in_files
             ),

@@ -17,6 +17,7 @@ use crate::activity::Monitor;
 use crate::execution::{PAGE_ROWS, ScanSummary};
 use crate::indexes::IndexStatus;
 use crate::settings::{Setting, Settings};
+use crate::write::clustered_bytes;
 
 /// Advice is worth following if the scan then reads at most this fraction of what it did.
 const WORTHWHILE: f64 = 0.4;
@@ -39,6 +40,17 @@ struct Advisor<'a> {
     name: String,
     snapshot: &'a Arc<Snapshot>,
     indexes: &'a [IndexStatus],
+    /// Whether most of its bytes have been written in the order that it declares.
+    is_clustered: bool,
+}
+
+/// How the recent joins and look-ups fared that read the files which a table has now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RecentUse {
+    None,
+    SkippedMost,
+    /// At least one read most files.
+    ReadMost,
 }
 
 pub(crate) fn advise(
@@ -47,9 +59,15 @@ pub(crate) fn advise(
     name: &TableName,
     snapshot: &Arc<Snapshot>,
     indexes: &[IndexStatus],
-) -> Result<Vec<Advice>> {
-    let advisor = Advisor { settings, monitor, name: name.to_sql(), snapshot, indexes };
+) -> Result<(Vec<Advice>, RecentUse)> {
+    let is_clustered = 2 * clustered_bytes(snapshot)? > snapshot.files.bytes();
+    let advisor = Advisor { settings, monitor, name: name.to_sql(), snapshot, indexes, is_clustered };
     let scans = advisor.recent_scans();
+    let recent = match scans.iter().map(|(_, scan)| scan.files_read * 2 > scan.files_total).max() {
+        None => RecentUse::None,
+        Some(false) => RecentUse::SkippedMost,
+        Some(true) => RecentUse::ReadMost,
+    };
     let mut proposals = advisor.index_proposals(&scans);
     let mut advice = match advisor.join_keys(&scans, &proposals)? {
         // That rewrites every file, which fixes the rest too.
@@ -61,7 +79,12 @@ pub(crate) fn advise(
     };
     advice.extend(proposals.into_iter().map(|it| it.advice));
     advice.extend(advisor.ailing_indexes());
-    Ok(advice)
+    Ok((advice, recent))
+}
+
+/// Names the scan `at` of a list that has the newest first.
+fn which(at: usize) -> &'static str {
+    if at == 0 { "The latest" } else { "An earlier one" }
 }
 
 impl Advisor<'_> {

@@ -252,7 +252,11 @@ impl Hub {
                 was_late: scan.was_late,
                 waited: scan.waited,
             };
+            let snapshot = &scan.listing.snapshot;
+            let paths = scan.counts.files.iter().map(|&file| snapshot.files.path(file as usize).into());
             ScanReport {
+                selected: (scan.listing.is_selected && snapshot.logged_id().is_some())
+                    .then(|| paths.collect()),
                 summary: outcome.summary(&pruning),
                 read_set: (!scan.listing.is_selected).then_some(pruning),
             }

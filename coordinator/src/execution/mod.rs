@@ -14,6 +14,6 @@ mod waits;
 
 pub(crate) use self::executor::{Executor, Finish, Job, Observer};
 pub(crate) use self::relay::PAUSE;
-pub use self::report::ScanSummary;
 pub(crate) use self::report::{JoinKey, ScanReport, SoughtKey};
+pub use self::report::{ScanSummary, Unopened};
 pub(crate) use self::splits::PAGE_ROWS;

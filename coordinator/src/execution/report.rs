@@ -27,6 +27,8 @@ pub(crate) struct ScanReport {
     /// The scan's read set: passes every file, old or new, that could have changed what it contributed
     /// to the result.
     pub(crate) read_set: Option<PruningPredicate>,
+    /// If the statement selected files of a table's log itself: the paths of those that were read.
+    pub(crate) selected: Option<Vec<String>>,
 }
 
 /// Small enough to keep after its statement.
@@ -39,6 +41,10 @@ pub struct ScanSummary {
     pub files_total: u64,
     pub files_skipped_static: u64,
     pub files_skipped_runtime: u64,
+    /// Those of the first that no predicate ruled out, and why they were left.
+    pub(crate) passed_over: (Unopened, u64),
+    /// Why files were neither skipped nor read, if any were.
+    pub(crate) rest: Unopened,
     /// Those of the two that an index ruled out.
     pub files_skipped_index: u64,
     pub files_read: u64,
@@ -59,6 +65,20 @@ pub struct ScanSummary {
     pub reason: Option<String>,
     /// Whether any file was read, for each stretch of the table's files.
     pub stripes: Vec<bool>,
+}
+
+/// Why a scan did not open a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unopened {
+    Predicate,
+    JoinFilter,
+    Limit,
+    /// The statement works on other files.
+    NotSelected,
+    /// The log has the number of its rows.
+    Counted,
+    /// The statement had its result before the scan got there.
+    NotReached,
 }
 
 /// A column that a complete runtime filter was applied to.
@@ -95,6 +115,33 @@ impl ScanSummary {
         "rows_kept",
         "filter_wait_ms",
     ];
+
+    /// How many files were not opened for each reason. With those that were read, they are all.
+    pub fn unopened(&self) -> Vec<(Unopened, u64)> {
+        let skipped = self.files_skipped_static + self.files_skipped_runtime;
+        let all = [
+            (Unopened::Predicate, self.files_skipped_static.saturating_sub(self.passed_over.1)),
+            self.passed_over,
+            (Unopened::JoinFilter, self.files_skipped_runtime),
+            (self.rest, self.files_total.saturating_sub(skipped + self.files_read)),
+        ];
+        all.into_iter().filter(|it| it.1 > 0).collect()
+    }
+
+    /// Adds a `later` scan of files that the statement selected, of which `more` had not been read before.
+    pub(crate) fn absorb(&mut self, later: &Self, more: u64) {
+        let unselected = more.min(self.passed_over.1);
+        self.passed_over.1 -= unselected;
+        self.files_skipped_static -= unselected;
+        // The others were written since the first scan.
+        self.files_total += more - unselected;
+        self.files_read += more;
+        self.bytes_read += later.bytes_read;
+        self.rows_in_files += later.rows_in_files;
+        self.rows_decoded += later.rows_decoded;
+        self.rows_kept += later.rows_kept;
+        self.stripes.clear();
+    }
 
     /// The values of [`Self::METRICS`].
     pub(crate) fn metrics(&self) -> [u64; 10] {
@@ -172,7 +219,16 @@ impl ScanOutcome<'_> {
             self.found.as_ref().map_or(0, |found| listing.files.count_among(&(&self.passed & &!found)));
         let (static_by_index, runtime_by_index) =
             if listing.has_indexed_probe() { (0, by_index) } else { (by_index, 0) };
+        let passed_over = match listing.is_selected || listing.is_limited {
+            true => listing.pruning.prune(&**index).count_set_bits().saturating_sub(listing.files.count()),
+            false => 0,
+        };
         let mut summary = ScanSummary {
+            passed_over: (
+                if listing.is_selected { Unopened::NotSelected } else { Unopened::Limit },
+                passed_over as u64,
+            ),
+            rest: if listing.is_count { Unopened::Counted } else { Unopened::NotReached },
             table: listing.table.clone(),
             location: listing.snapshot.location.url().clone(),
             sample_file: counts

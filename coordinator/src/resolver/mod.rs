@@ -4,6 +4,7 @@ mod changes;
 mod details;
 mod files;
 mod functions;
+mod keys;
 mod plain_files;
 mod system;
 
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::logical_expr::TableScan;
+use datafusion::logical_expr::{Expr, TableScan};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use url::Url;
@@ -52,6 +53,8 @@ struct Sources {
     tables: Vec<(TableName, Arc<Snapshot>)>,
     /// Whether any was more than the newest version of a table.
     has_others: bool,
+    /// Each as [`NameResolver::view_id`] gives it.
+    views: Vec<(Option<String>, String)>,
 }
 
 impl NameResolver {
@@ -112,6 +115,34 @@ impl NameResolver {
     /// The schema of tables that are named without one.
     pub(crate) fn schema(&self) -> &str {
         &self.schema
+    }
+
+    /// The schema and the name, unless it is a path.
+    pub(crate) fn qualified<'a>(&'a self, name: &'a TableName) -> Option<(&'a str, &'a str)> {
+        match name {
+            TableName::Named { schema, name } => Some((schema.as_deref().unwrap_or(&self.schema), name)),
+            TableName::Path(_) => None,
+        }
+    }
+
+    pub(crate) fn is_temporary_view(&self, name: &TableName) -> bool {
+        self.temporary_view(name, self.scope()).is_some()
+    }
+
+    /// Whether binding has met the view `name`.
+    pub(crate) fn has_read_view(&self, name: &TableName, is_temporary: bool) -> bool {
+        self.sources.lock().views.contains(&Self::view_id(name, (!is_temporary).then_some(&self.schema)))
+    }
+
+    /// A view's schema and name in lower case. A temporary view has no `default_schema`.
+    fn view_id(name: &TableName, default_schema: Option<&str>) -> (Option<String>, String) {
+        let own = if let TableName::Named { schema, .. } = name { schema.as_deref() } else { None };
+        (own.or(default_schema).map(str::to_lowercase), name.short().to_lowercase())
+    }
+
+    /// The value of an expression that has no columns.
+    pub(crate) fn evaluate(&self, expr: Expr) -> Result<ScalarValue> {
+        self.sql.evaluate(expr)
     }
 
     pub(crate) fn temporary_views(&self) -> &HashMap<String, View> {
@@ -184,7 +215,14 @@ impl NameResolver {
     pub(crate) async fn columns(&self, name: &TableName) -> Result<Vec<Column>> {
         match self.entry(name).await? {
             Entry::Table { snapshot, .. } => Ok(snapshot.layout.columns.clone()),
-            Entry::View(_) => self.columns_of(&self.table(name, None, self.scope()).await?.scan()?),
+            Entry::View(view) => {
+                let mut columns = self.columns_of(&self.table(name, None, self.scope()).await?.scan()?)?;
+                for column in &mut columns {
+                    let comment = view.column_comments.get(&column.name.to_lowercase());
+                    column.metadata.extend(comment.map(|text| ("comment".into(), text.as_str().into())));
+                }
+                Ok(columns)
+            }
         }
     }
 
@@ -285,6 +323,8 @@ impl Resolver for NameResolver {
                 self.note_other_source();
                 let scope =
                     NameScope { is_in_stored_view: self.temporary_view(name, scope).is_none(), ..scope };
+                let id = Self::view_id(name, scope.is_in_stored_view.then_some(scope.schema));
+                self.sources.lock().views.push(id);
                 return self.view(&view, DoubleQuotes::settled(view.double_quotes_name), scope).await;
             }
             (Entry::View(_), Some(_)) => return plan_err!("{name} is a view, which has no versions"),

@@ -61,7 +61,7 @@ impl NameResolver {
             ("information_schema", "views") => {
                 let mut rows = Vec::new();
                 for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| it.2) {
-                    if let Ok(Entry::View(view)) = self.entry(&named(&schema, &name)).await {
+                    if let Ok(Entry::View(view)) = self.entry(&TableName::within(&schema, &name)).await {
                         rows.push(json!([CATALOG, schema, name, view.sql]));
                     }
                 }
@@ -72,8 +72,12 @@ impl NameResolver {
                 // A view over this very table would otherwise be described without end.
                 for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| !it.2 || depth == 0)
                 {
-                    for (at, it) in
-                        self.columns(&named(&schema, &name)).await.unwrap_or_default().iter().enumerate()
+                    for (at, it) in self
+                        .columns(&TableName::within(&schema, &name))
+                        .await
+                        .unwrap_or_default()
+                        .iter()
+                        .enumerate()
                     {
                         let nullable = if it.nullable { "YES" } else { "NO" };
                         rows.push(json!([
@@ -84,7 +88,8 @@ impl NameResolver {
                             at + 1,
                             nullable,
                             it.kind.to_string(),
-                            it.metadata_str("comment")
+                            it.metadata_str("comment"),
+                            it.default_value()
                         ]));
                     }
                 }
@@ -94,12 +99,15 @@ impl NameResolver {
                     ("is_nullable", Utf8),
                     ("data_type", Utf8),
                     ("comment", Utf8),
+                    ("column_default", Utf8),
                 ];
                 Reply::table(&[&table.map(|name| (name, Utf8))[..], &own].concat(), rows)
             }
+            ("information_schema", "table_constraints") => self.table_constraints().await,
+            ("information_schema", "key_column_usage") => self.key_column_usage().await,
             ("information_schema", _) => {
                 return plan_err!(
-                    "information_schema has schemata, tables, views and columns, but no {name}"
+                    "information_schema has schemata, tables, views, columns, table_constraints and key_column_usage, but no {name}"
                 );
             }
             _ => return Ok(None),
@@ -166,8 +174,4 @@ impl NameResolver {
     pub(crate) async fn all_tables(&self) -> Result<Vec<(String, String, bool)>> {
         self.catalog.tables_of(|_| true).await
     }
-}
-
-fn named(schema: &str, name: &str) -> TableName {
-    TableName::Named { schema: Some(schema.into()), name: name.into() }
 }

@@ -11,6 +11,7 @@ use weir_error::Error;
 use weir_spark_sql::{BoundQuery, TableName};
 
 use super::Session;
+use crate::activity::Script;
 use crate::answer::Answer;
 use crate::session_state::SessionState;
 use crate::statements;
@@ -39,7 +40,8 @@ impl Session {
         (described.sql == sql && described.state.is_same_as(&self.state.lock())).then_some(())?;
         let (context, BoundQuery { plan, names }) = (self.unlisted_context(), &described.query);
         let is_current = context.resolver().finds_again(&described.tables);
-        let answer = self.track(sql, |activity| async move {
+        let script = Script::new();
+        let answer = self.track(sql, &script, |activity| async move {
             let context = self.context(&activity, Vec::new());
             Ok(statements::answer_of(&context, context.planner().optimize_analyzed(plan.clone())?, names))
         });

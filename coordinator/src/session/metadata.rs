@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use weir_delta::{Column, Snapshot};
-use weir_error::Error;
+use weir_catalog::{Entry, View};
+use weir_delta::{Column, Snapshot, TableKey};
+use weir_error::{Error, ErrorClass};
 use weir_spark_sql::TableName;
 
 use super::Session;
-use crate::advice::{self, Advice};
+use crate::advice::{self, Advice, RecentUse};
 use crate::indexes::{IndexStatus, statuses};
 
 pub struct TableReport {
     pub snapshot: Arc<Snapshot>,
     pub advice: Vec<Advice>,
+    pub recent_use: RecentUse,
     pub indexes: Vec<IndexStatus>,
     /// The size of file that `OPTIMIZE` would work to.
     pub target_bytes: u64,
@@ -36,12 +38,38 @@ impl Session {
         Ok(self.unlisted_context().resolver().columns(name).await?)
     }
 
+    /// The definition of `name`, if that is a view.
+    pub async fn view(&self, name: &TableName) -> Result<Option<View>, Error> {
+        Ok(match self.unlisted_context().resolver().entry(name).await? {
+            Entry::View(view) => Some(view),
+            Entry::Table { .. } => None,
+        })
+    }
+
+    /// The primary and foreign keys of a table. What is no table has none.
+    pub async fn keys(&self, name: &TableName) -> Result<Vec<TableKey>, Error> {
+        let context = self.unlisted_context();
+        match context.resolver().snapshot(name).await.map_err(Error::from) {
+            Ok(table) => Ok(context.resolver().keys(&table).await),
+            Err(error) if error.class() == ErrorClass::Invalid => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Those of every table, each after its schema and its table.
+    pub async fn all_keys(&self) -> Result<Vec<(String, String, TableKey)>, Error> {
+        Ok(self.unlisted_context().resolver().all_keys().await?)
+    }
+
     pub async fn inspect(&self, name: &TableName) -> Result<TableReport, Error> {
         let context = self.unlisted_context();
         let snapshot = context.resolver().snapshot(name).await?;
         let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
+        let (advice, recent_use) =
+            advice::advise(context.settings(), &self.monitor, name, &snapshot, &indexes)?;
         Ok(TableReport {
-            advice: advice::advise(context.settings(), &self.monitor, name, &snapshot, &indexes)?,
+            advice,
+            recent_use,
             indexes,
             target_bytes: advice::sizes(context.settings(), &snapshot)?.target,
             snapshot,

@@ -5,23 +5,25 @@ mod described;
 mod metadata;
 mod options;
 mod prepare;
+mod script;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::{Result, ScalarValue, plan_err};
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use datafusion::common::{Result, ScalarValue};
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use weir_error::{Error, ErrorClass};
-use weir_spark_sql::{Parsed, Statement, TableName, parse, split_script, substitute};
+use weir_spark_sql::{Statement, TableName};
 use weir_worker::Batches;
 
 use self::described::Described;
 pub use self::metadata::TableReport;
 pub use self::options::OptionError;
-use crate::activity::{Activity, Monitor, Progress, StatementGuard};
+pub use self::script::Reach;
+use crate::activity::{Activity, Monitor, Progress, Script, StatementGuard};
 use crate::answer::Answer;
 use crate::context::Context;
 use crate::coordinator::Coordinator;
@@ -73,7 +75,7 @@ impl Session {
     }
 
     /// This session's latest statement.
-    pub fn latest(&self) -> Option<Arc<Activity>> {
+    fn latest(&self) -> Option<Arc<Activity>> {
         self.latest.lock().clone()
     }
 
@@ -81,31 +83,11 @@ impl Session {
         self.latest().map(|activity| activity.progress()).unwrap_or_default()
     }
 
-    /// Runs the statements of `script` in turn, and returns the answer of the last.
-    pub async fn execute(&self, script: &str) -> Result<Answer, Error> {
-        self.execute_with(script, &[]).await
-    }
-
-    /// With several rows of `parameters`, a change runs for each and commits once.
-    pub async fn execute_with(&self, script: &str, parameters: &[RecordBatch]) -> Result<Answer, Error> {
-        let statements = split_script(script)?;
-        if let ([(_, sql)], []) = (&statements[..], parameters)
-            && let Some(answer) = self.execute_described(sql).boxed().await
-        {
-            return answer;
+    /// Cancels this session's latest statement, and the rest of its script.
+    pub fn cancel(&self) {
+        if let Some(activity) = self.latest() {
+            activity.cancel();
         }
-        for (at, (line, sql)) in statements.iter().enumerate() {
-            let placed = |error: Error| if statements.len() > 1 { error.at_line(*line) } else { error };
-            let answer = self
-                .track(sql, |activity| self.run(activity, sql, parameters).boxed())
-                .await
-                .map_err(placed)?;
-            if at + 1 == statements.len() {
-                return Ok(answer);
-            }
-            answer.batches.try_for_each(|_| async { Ok(()) }).await.map_err(placed)?;
-        }
-        Ok(plan_err!("there is no statement to run")?)
     }
 
     /// Writes `batches` to a table in one commit.
@@ -122,18 +104,19 @@ impl Session {
                 .await?
                 .into())
         };
-        self.track(&name, work).await
+        self.track(&name, &Script::new(), work).await
     }
 
     /// Does `work` as one statement, which is listed and can be stopped.
     async fn track<F: Future<Output = Result<Answer>>>(
         &self,
         sql: &str,
+        script: &Arc<Script>,
         work: impl FnOnce(Arc<Activity>) -> F,
     ) -> Result<Answer, Error> {
         let seconds = |setting| Duration::from_secs(self.state.lock().settings.amount(setting));
         let (timeout, idle_limit) = (seconds(Setting::Timeout), seconds(Setting::Idle));
-        let activity = Activity::new(&self.user.name, sql, timeout);
+        let activity = script.begin(&self.user.name, sql, timeout)?;
         *self.latest.lock() = Some(activity.clone());
         let guard = StatementGuard::begin(&self.coordinator.activities, &activity, idle_limit)?;
         guard.answer(catch_panics(work(activity)).err_into()).await
@@ -141,10 +124,11 @@ impl Session {
 
     /// Runs one statement, and again after a conflict or the loss of a worker.
     async fn run(&self, activity: Arc<Activity>, sql: &str, parameters: &[RecordBatch]) -> Result<Answer> {
-        let parsed = &self.parse(sql)?;
+        let state = self.state.lock().clone();
+        let parsed = &state.parse(sql)?;
         let given = parameters.first().map_or(0, RecordBatch::num_columns);
         let parameters = &in_order(parameters, &parsed.parameters)?;
-        if parsed.tree.writes(&self.state.lock().temporary_views) {
+        if parsed.tree.writes(&state.temporary_views) {
             self.admit_write(&activity).await?;
             self.join_writers(&activity, &parsed.tree).await;
         }
@@ -213,11 +197,6 @@ impl Session {
         Ok(())
     }
 
-    fn parse(&self, sql: &str) -> Result<Parsed> {
-        let SessionState { settings, variables, .. } = self.state.lock().clone();
-        parse(&substitute(sql, &variables, settings.is_on(Setting::Substitute))?, settings.double_quotes())
-    }
-
     fn access(&self) -> SessionAccess<'_> {
         SessionAccess { state: &self.state, monitor: &self.monitor }
     }
@@ -239,6 +218,6 @@ impl Session {
 
     /// For work that is no statement.
     fn unlisted_context(&self) -> Context {
-        self.context(&Activity::new(&self.user.name, "", Duration::ZERO), Vec::new())
+        self.context(&Activity::unlisted(&self.user.name), Vec::new())
     }
 }

@@ -40,7 +40,7 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&Ta
             ])
         };
         let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
-        rows.extend(advise(context.settings(), monitor, &name, &snapshot, &indexes)?.into_iter().map(row));
+        rows.extend(advise(context.settings(), monitor, &name, &snapshot, &indexes)?.0.into_iter().map(row));
     }
     reply(rows)
 }

@@ -3,17 +3,33 @@
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, lit};
+use parking_lot::Mutex;
 use serde_json::json;
+use weir_catalog::Entry;
 use weir_delta::{
-    Column, ColumnMapping, Layout, Metadata, PruningPredicate, Snapshot, keys, normalized_partition_values,
+    Column, ColumnMapping, Layout, Metadata, Properties, PruningPredicate, Snapshot, keys,
+    normalized_partition_values,
 };
-use weir_spark_sql::{Alteration, ColumnChange, Relation, TableName};
+use weir_spark_sql::{Alteration, ColumnChange, Relation, TableName, ViewChange};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::session_state::SessionState;
 use crate::write::{Target, constraints_of};
 
-pub(super) async fn alter(context: &Context, name: &TableName, alteration: &Alteration) -> Result<Reply> {
+pub(super) async fn alter(
+    context: &Context,
+    session: &Mutex<SessionState>,
+    name: &TableName,
+    alteration: &Alteration,
+) -> Result<Reply> {
+    let is_comment = match alteration {
+        Alteration::Columns(changes) => changes.iter().all(|it| matches!(it.1, ColumnChange::Comment(_))),
+        other => matches!(other, Alteration::Comment(_)),
+    };
+    if is_comment && let Entry::View(_) = context.resolver().entry(name).await? {
+        return super::views::alter(context, session, name, &ViewChange::Notes(alteration.clone())).await;
+    }
     let (old, base) = Target::open(context, name).await?;
     let (mut metadata, mut cluster_by) = (old.metadata.clone(), old.cluster_by());
     let properties = &mut metadata.configuration;
@@ -47,17 +63,31 @@ pub(super) async fn alter(context: &Context, name: &TableName, alteration: &Alte
         }
         Alteration::AddConstraint { name, sql } => {
             let key = format!("{}{name}", keys::CONSTRAINT);
-            if properties.get(&key).is_some() {
+            if properties.get(&key).is_some() || properties.table_keys()?.iter().any(|it| it.name == *name) {
                 return plan_err!("the constraint {name} already exists");
             }
             properties.insert(&key, sql.clone());
             ("ADD CONSTRAINT", ("expr", json!(sql)))
         }
         Alteration::DropConstraint { name, if_exists } => {
-            if properties.remove(&format!("{}{name}", keys::CONSTRAINT)).is_none() && !if_exists {
+            if properties.remove(&format!("{}{name}", keys::CONSTRAINT)).is_none()
+                && super::keys::remove(properties, |key| key.name == name.to_lowercase())?.is_none()
+                && !if_exists
+            {
                 return plan_err!("there is no constraint {name}");
             }
             ("DROP CONSTRAINT", ("name", json!(name)))
+        }
+        Alteration::AddKey(key) => (
+            "ADD CONSTRAINT",
+            ("name", json!(super::keys::add(context, name, &old.layout, key, properties).await?)),
+        ),
+        Alteration::DropKey { columns, if_exists } => {
+            let dropped = super::keys::remove(properties, |key| super::keys::is_meant(key, columns))?;
+            if dropped.is_none() && !if_exists {
+                return plan_err!("the table {name} has no such key");
+            }
+            ("DROP CONSTRAINT", ("name", json!(dropped)))
         }
     };
     if matches!(alteration, Alteration::Set(_) | Alteration::Unset { .. }) {
@@ -122,18 +152,18 @@ fn carry_over(base: &Snapshot, metadata: &mut Metadata) -> Result<()> {
     if after.is_on(keys::ROW_TRACKING) && !before.is_on(keys::ROW_TRACKING) && !base.files.is_empty() {
         return not_impl_err!("turning on {} for a table that has rows", keys::ROW_TRACKING);
     }
-    let is_bookkeeping = |key: &str| {
-        key == keys::MAX_COLUMN_ID
-            || key.starts_with("delta.rowTracking.materialized")
-            || key.starts_with("delta.inCommitTimestampEnablement")
-    };
-    if let Some((key, _)) = before.iter().find(|(key, _)| is_bookkeeping(key) && after.get(key).is_none()) {
+    if let Some((key, _)) =
+        before.iter().find(|(key, _)| Properties::is_bookkeeping(key) && after.get(key).is_none())
+    {
         return plan_err!("{key} cannot be unset");
     }
-    match (base.layout.mapping, Layout::of(metadata)?.mapping) {
-        (ColumnMapping::None, ColumnMapping::Name) => {
-            Layout::store_mapped(base.layout.columns.clone(), metadata)
-        }
+    keep_files_mapped(&base.layout, metadata)
+}
+
+/// Lets `metadata` find its columns in files that were written under `layout`, or refuses its column mapping.
+pub(super) fn keep_files_mapped(layout: &Layout, metadata: &mut Metadata) -> Result<()> {
+    match (layout.mapping, Layout::of(metadata)?.mapping) {
+        (ColumnMapping::None, ColumnMapping::Name) => Layout::store_mapped(layout.columns.clone(), metadata),
         (before, after) if before != after => {
             plan_err!("{} can only change from none to name", keys::COLUMN_MAPPING)
         }

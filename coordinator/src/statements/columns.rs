@@ -3,11 +3,11 @@
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use serde_json::json;
-use weir_delta::{Column, ColumnPath, Layout, Metadata, Type, keys};
+use weir_delta::{Column, ColumnPath, Layout, Metadata, Nested, Type, keys};
 use weir_spark_sql::{ColumnChange, Position};
 
 use crate::context::Context;
-use crate::write::{Target, constraint_using};
+use crate::write::{Target, check_default, constraint_using};
 
 /// Returns the name of the operation.
 pub(super) fn change(
@@ -28,6 +28,12 @@ pub(super) fn change(
                     "the new column {shown} is null in every row, so it cannot be NOT NULL or generated"
                 );
             }
+            (_, ColumnChange::Add(column, _)) if column.default_value().is_some() => {
+                return plan_err!(
+                    "the new column {shown} is null in every row, so it cannot have a default yet; \
+                     add it, then ALTER COLUMN {shown} SET DEFAULT for later rows"
+                );
+            }
             (_, ColumnChange::Add(column, position)) => {
                 let at = position.as_ref().map_or(Ok(siblings.len()), |it| place(siblings, it))?;
                 siblings.insert(at, column.clone());
@@ -39,6 +45,7 @@ pub(super) fn change(
             (Some(at), _) => at,
         };
         check_allowed(context, old, path, change)?;
+        super::keys::follow(path, change, &mut metadata.configuration)?;
         let (count, column) = (siblings.len(), &mut siblings[at]);
         match change {
             ColumnChange::Add(..) => {}
@@ -48,6 +55,13 @@ pub(super) fn change(
             }
             ColumnChange::Comment(Some(text)) => {
                 column.metadata.insert("comment".into(), json!(text));
+            }
+            ColumnChange::Default(_) if !parents.is_empty() => {
+                return plan_err!("the field {shown} cannot have a default; only a column can");
+            }
+            ColumnChange::Default(sql) => {
+                column.set_default_value(sql.clone());
+                check_default(context, column)?;
             }
             ColumnChange::Retype(kind) => retype(old, column, within, kind)?,
             ColumnChange::Move(position) => {
@@ -86,22 +100,41 @@ fn forget_missing_stats_columns(layout: &Layout, metadata: &mut Metadata) {
 
 /// How much of `path` names a column or a field. The rest of a new type's path leads into its arrays and maps.
 fn own_length(columns: &[Column], path: &[String], change: &ColumnChange) -> usize {
-    let mut fields = columns;
-    for (at, name) in path.iter().enumerate().filter(|_| matches!(change, ColumnChange::Retype(_))) {
-        match fields.iter().find(|it| it.is_named(name)) {
-            Some(it) if it.kind.fields().is_empty() => return at + 1,
-            Some(it) => fields = it.kind.fields(),
-            None => break,
-        }
+    let Some(mut kind) =
+        path.first().and_then(|name| columns.iter().find(|it| it.is_named(name))).map(|it| &it.kind)
+    else {
+        return path.len();
+    };
+    let mut length = 1;
+    for (at, name) in path.iter().enumerate().skip(1) {
+        let Some((_, inner, _)) = kind.children().find(|it| it.0.to_lowercase() == name.to_lowercase())
+        else {
+            return path.len();
+        };
+        length = if kind.fields().is_empty() { length } else { at + 1 };
+        kind = inner;
     }
-    path.len()
+    if matches!(change, ColumnChange::Retype(_)) { length } else { path.len() }
 }
 
+/// The fields of the struct at `parents`, which lead into an array by `element`, and into a map by `key` or `value`.
 fn siblings<'a>(columns: &'a mut Vec<Column>, parents: &[String]) -> Result<&'a mut Vec<Column>> {
-    parents.iter().try_fold(columns, |fields, name| {
-        let fields = fields.iter_mut().find(|it| it.is_named(name)).and_then(|it| it.kind.fields_mut());
-        fields.ok_or_else(|| plan_datafusion_err!("there is no struct column {}", parents.join(".")))
-    })
+    fn field<'a>(fields: &'a mut [Column], name: &str) -> Option<&'a mut Type> {
+        fields.iter_mut().find(|it| it.is_named(name)).map(|it| &mut it.kind)
+    }
+    let Some((first, rest)) = parents.split_first() else { return Ok(columns) };
+    let step = |kind: &'a mut Type, name: &String| match kind.fields() {
+        [] => kind.part_mut(name),
+        _ => field(kind.fields_mut()?, name),
+    };
+    let kind = field(columns, first).and_then(|kind| rest.iter().try_fold(kind, step));
+    let hint = match kind.as_ref().and_then(|kind| kind.nested()) {
+        Some(Nested::Array { .. }) => "; add .element to reach the structs of an array",
+        Some(Nested::Map { .. }) => "; add .key or .value to reach the structs of a map",
+        _ => "",
+    };
+    kind.and_then(Type::fields_mut)
+        .ok_or_else(|| plan_datafusion_err!("there is no struct column {}{hint}", parents.join(".")))
 }
 
 fn place(siblings: &[Column], position: &Position) -> Result<usize> {
@@ -170,11 +203,7 @@ fn retype(table: &Target, column: &mut Column, within: &[String], kind: &Type) -
     let mut whole = column.kind.clone();
     let (name, mut old) = (name.trim_end_matches('.'), &mut whole);
     for step in within.split_terminator('.') {
-        let at = old.children().position(|it| it.0 == step).filter(|_| old.fields().is_empty());
-        let Some(inner) = at.map(|at| old.children_mut().swap_remove(at)) else {
-            return plan_err!("there is no column {name}, or it is a field within an array or a map");
-        };
-        old = inner;
+        old = old.part_mut(step).ok_or_else(|| plan_datafusion_err!("there is no column {name}"))?;
     }
     if old == kind || kind.loosens(old) {
         *old = kind.clone();

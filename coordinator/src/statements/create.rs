@@ -1,4 +1,4 @@
-//! `CREATE SCHEMA`, `CREATE VIEW` and `CREATE TABLE`.
+//! `CREATE SCHEMA` and `CREATE TABLE`.
 
 use std::sync::Arc;
 
@@ -6,18 +6,14 @@ use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Expr;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use parking_lot::Mutex;
 use serde_json::json;
-use weir_catalog::{Content, Place, Record, Shelf, View, check_name, no_table_at};
-use weir_delta::{Action, Column, Layout, Location, Metadata, PruningPredicate, Snapshot, keys};
-use weir_spark_sql::{Binder, BoundQuery, CreateTable, CreateView, IfExists, TableName};
+use weir_catalog::{Content, Entry, Place, Record, Shelf, check_name, no_table_at};
+use weir_delta::{Action, Column, Layout, Location, Metadata, Properties, PruningPredicate, Snapshot, keys};
+use weir_spark_sql::{Binder, BoundQuery, CreateTable, IfExists, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
-use crate::session_state::SessionState;
-use crate::write::{Target, assign, constraints_of, rows_in, with_checked_generation};
-
-const MAX_TEMPORARY_VIEWS: usize = 10_000;
+use crate::write::{Target, assign, check_default, constraints_of, rows_in, with_checked_generation};
 
 pub(super) async fn schema(context: &Context, name: &str, if_not_exists: bool) -> Result<Reply> {
     check_name(name)?;
@@ -31,60 +27,6 @@ pub(super) async fn schema(context: &Context, name: &str, if_not_exists: bool) -
         && !if_not_exists
     {
         return plan_err!("the schema {name} already exists");
-    }
-    Ok(Reply::none())
-}
-
-pub(super) async fn view(
-    context: &Context,
-    session: &Mutex<SessionState>,
-    statement: &CreateView,
-) -> Result<Reply> {
-    let CreateView { if_exists, is_temporary, columns, sql, .. } = statement;
-    let TableName::Named { schema, name } = &statement.name else {
-        return plan_err!("a view needs a name, not a path");
-    };
-    if context.resolver().has_parameters() {
-        return plan_err!("a view cannot have parameters");
-    }
-    let quotes = context.settings().double_quotes();
-    let view = View {
-        sql: sql.clone(),
-        schema: context.resolver().schema().into(),
-        columns: columns.clone(),
-        double_quotes_name: quotes.are_names(),
-    };
-    let replaces = *if_exists == IfExists::Replace;
-    let is_stored = if *is_temporary {
-        context.resolver().check_view(&view, quotes).await?;
-        let mut state = session.lock();
-        if state.temporary_views.len() >= MAX_TEMPORARY_VIEWS || schema.is_some() {
-            return plan_err!(
-                "a temporary view has no schema, and a session at most {MAX_TEMPORARY_VIEWS} of them"
-            );
-        }
-        let is_free = replaces || !state.temporary_views.contains_key(&name.to_lowercase());
-        if is_free {
-            Arc::make_mut(&mut state.temporary_views).insert(name.to_lowercase(), view);
-        }
-        is_free
-    } else {
-        check_name(name)?;
-        // Checked as another session would see it: without this one's temporary views and variables.
-        context.resolver().without_session().check_view(&view, quotes).await?;
-        let (catalog, schema) = (context.catalog(), schema.as_deref().unwrap_or(context.resolver().schema()));
-        catalog.schema_location(schema).await?;
-        matches!(catalog.place(schema, name).await?, None | Some(Place::View(_)))
-            && catalog
-                .put(
-                    Shelf::Relations(schema),
-                    Record { name: name.clone(), content: Content::View(view) },
-                    replaces,
-                )
-                .await?
-    };
-    if !is_stored && *if_exists != IfExists::Skip {
-        return plan_err!("{name} already exists");
     }
     Ok(Reply::none())
 }
@@ -105,12 +47,22 @@ pub(super) async fn table(
     }
     let base = catalog.latest(&location).await?.map(|snapshot| context.resolver().pin(snapshot));
     let rows = match (rows, &statement.query) {
-        (None, Some(query)) => Some(binder.query(*query.clone()).await?),
+        (None, Some(query)) => Some(binder.clone().query(*query.clone()).await?),
         (rows, _) => rows,
     };
     let reply = match &base {
-        Some(existing) if statement.if_exists != IfExists::Replace => {
-            register_existing(statement, existing, rows.is_some())?
+        Some(existing) if statement.if_exists != IfExists::Replace => register_existing(
+            statement,
+            existing,
+            rows.is_some() || statement.like.is_some() || statement.clone.is_some(),
+        )?,
+        _ if let Some(clone) = &statement.clone => {
+            let metadata = new_metadata(statement, &location, base.as_ref()).await?;
+            super::clone::clone(context, binder, statement, clone, &location, base, metadata).await?
+        }
+        _ if let Some(source) = &statement.like => {
+            let (statement, inherited) = like(context, statement, source).await?;
+            write(context, &statement, &inherited, &location, base, None).await?
         }
         // Without columns, a table of the warehouse waits for a load that merges its schema.
         None if rows.is_none()
@@ -119,7 +71,7 @@ pub(super) async fn table(
         {
             return Err(no_table_at(&location).context("a new table needs columns or a query"));
         }
-        _ => write(context, statement, &location, base, rows).await?,
+        _ => write(context, statement, &Properties::default(), &location, base, rows).await?,
     };
     if let Some((schema, name)) = record {
         let record =
@@ -217,25 +169,56 @@ fn register_existing(statement: &CreateTable, existing: &Snapshot, has_rows: boo
     Ok(Reply::none())
 }
 
+/// `statement` with the definition of `source` spelled out, and the properties that it takes over.
+async fn like(
+    context: &Context,
+    statement: &CreateTable,
+    source: &TableName,
+) -> Result<(CreateTable, Properties)> {
+    let mut statement =
+        CreateTable { columns: context.resolver().columns(source).await?, ..statement.clone() };
+    statement.columns.iter_mut().for_each(Column::forget_history);
+    let Entry::Table { snapshot, .. } = context.resolver().entry(source).await? else {
+        return Ok((statement, Properties::default()));
+    };
+    let layout = &snapshot.layout;
+    statement.partitioned_by = layout.partitions.iter().map(|&at| layout.columns[at].name.clone()).collect();
+    statement.cluster_by = snapshot.clustering()?.iter().map(|path| layout.names_of(path)).collect();
+    statement.comment = statement.comment.or(snapshot.metadata.description.clone());
+    Ok((statement, snapshot.metadata.configuration.declared()))
+}
+
+/// That of a table without columns, if one may take the place of `base` at `location`.
+async fn new_metadata(
+    statement: &CreateTable,
+    location: &Location,
+    base: Option<&Arc<Snapshot>>,
+) -> Result<Metadata> {
+    let mut metadata = Metadata { description: statement.comment.clone(), ..Metadata::default() };
+    match base {
+        Some(base) => {
+            Target::of(&statement.name.to_string(), base)?.check_removable()?;
+            metadata.id = base.metadata.id.clone();
+            metadata.keep_permanent_properties(&base.metadata);
+        }
+        None => check_unused(location).await?,
+    }
+    Ok(metadata)
+}
+
 async fn write(
     context: &Context,
     statement: &CreateTable,
+    inherited: &Properties,
     location: &Location,
     base: Option<Arc<Snapshot>>,
     rows: Option<BoundQuery>,
 ) -> Result<Reply> {
-    let name = statement.name.to_string();
-    let mut metadata = Metadata { description: statement.comment.clone(), ..Metadata::default() };
-    match &base {
-        Some(base) => {
-            Target::of(&name, base)?.check_removable()?;
-            metadata.id = base.metadata.id.clone();
-            keep_permanent_properties(&base.metadata, &mut metadata);
-            if let Some(mode) = base.metadata.configuration.get(keys::COLUMN_MAPPING) {
-                metadata.configuration.insert(keys::COLUMN_MAPPING, mode.into());
-            }
-        }
-        None => check_unused(location).await?,
+    let (name, mut metadata) =
+        (statement.name.to_string(), new_metadata(statement, location, base.as_ref()).await?);
+    let mapping = base.as_ref().and_then(|base| base.metadata.configuration.get(keys::COLUMN_MAPPING));
+    for (key, value) in mapping.map(|mode| (keys::COLUMN_MAPPING, mode)).into_iter().chain(inherited.iter()) {
+        metadata.configuration.insert(key, value.into());
     }
     for (key, value) in &statement.properties {
         match key.starts_with(keys::CONSTRAINT) {
@@ -255,6 +238,12 @@ async fn write(
         _ => statement.columns.clone(),
     };
     let mut columns = with_checked_generation(context, columns)?;
+    let primary =
+        statement.keys.iter().filter(|key| key.parent.is_none()).flat_map(|key| &key.columns).collect_vec();
+    for column in &mut columns {
+        column.nullable &= !primary.iter().any(|name| column.is_named(name));
+        check_default(context, column)?;
+    }
     if let Some(base) = base.as_ref().filter(|base| base.metadata.configuration.maps_columns())
         && base.metadata.configuration.get(keys::COLUMN_MAPPING)
             == metadata.configuration.get(keys::COLUMN_MAPPING)
@@ -263,6 +252,10 @@ async fn write(
     }
     Layout::store(columns, &mut metadata)?;
     let layout = Layout::of(&metadata)?;
+    // A foreign key may refer to the primary key beside it.
+    for key in statement.keys.iter().sorted_by_key(|key| key.parent.is_some()).collect_vec() {
+        super::keys::add(context, &statement.name, &layout, key, &mut metadata.configuration).await?;
+    }
     let own_name = |name: &String| {
         layout.find(name).map(|at| layout.columns[at].name.clone()).map_err(|it| it.context("PARTITIONED BY"))
     };
@@ -311,15 +304,6 @@ async fn write(
     transaction.actions.extend(added.into_iter().map(Action::Add));
     target.commit(context, transaction).await?;
     if rows.is_some() { Reply::counts(count, &[("num_inserted_rows", count)]) } else { Ok(Reply::none()) }
-}
-
-/// Carries over the properties that must outlive a definition. Otherwise column ids would be used twice, and
-/// commit times would go back to those of files.
-pub(super) fn keep_permanent_properties(before: &Metadata, after: &mut Metadata) {
-    let lasts = |key: &str| key == keys::MAX_COLUMN_ID || key.to_lowercase().contains("incommittimestamp");
-    for (key, value) in before.configuration.iter().filter(|it| lasts(it.0)) {
-        after.configuration.insert(key, value.into());
-    }
 }
 
 /// `DROP TABLE` and `VACUUM` delete what is in a table's folder, so it must hold nothing of value.

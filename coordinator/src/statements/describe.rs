@@ -1,78 +1,20 @@
-//! `SHOW` and `DESCRIBE`.
+//! `DESCRIBE`, and the facts of one table.
 
-use arrow::datatypes::DataType::{Boolean, Utf8};
 use datafusion::common::Result;
+use datafusion::sql::sqlparser::ast::Query;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use weir_catalog::Entry;
-use weir_spark_functions::reference;
-use weir_spark_sql::{Description, Show, TableName};
+use weir_delta::{Column, Nested, Type};
+use weir_spark_functions::type_name;
+use weir_spark_sql::{Binder, Description, TableName};
 
-use super::functions;
-use crate::activity::Monitor;
+use super::definition::key_sql;
 use crate::answer::Reply;
 use crate::context::Context;
 use crate::resolver::clustering_names;
 
-pub(super) async fn show(context: &Context, monitor: &Monitor, what: &Show) -> Result<Reply> {
-    let catalog = context.catalog();
-    match what {
-        Show::Advice(table) => super::advice::show(context, monitor, table.as_ref()).await,
-        Show::Indexes(table) => super::indexes::show(context, table).await,
-        Show::Schemas { pattern } => Reply::texts(
-            &["databaseName"],
-            catalog.schemas().await?.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),
-        ),
-        Show::Tables { schema, pattern, only_views } => {
-            let schema = schema.as_deref().unwrap_or(context.resolver().schema());
-            let stored = catalog
-                .tables(schema)
-                .await?
-                .into_iter()
-                .filter(|it| it.1 || !only_views)
-                .map(|it| (schema, it.0, false));
-            let all = stored.chain(
-                context.resolver().temporary_views().keys().sorted().map(|name| ("", name.clone(), true)),
-            );
-            let columns = [
-                ("database", Utf8),
-                (if *only_views { "viewName" } else { "tableName" }, Utf8),
-                ("isTemporary", Boolean),
-            ];
-            Reply::table(&columns, all.filter(|row| is_like(&row.1, pattern)).map(|row| json!(row)))
-        }
-        Show::Functions { schema, pattern, has_built_in, has_users } => {
-            let mut all =
-                if *has_users { functions::of_users(context, schema.as_deref()).await? } else { Vec::new() };
-            all.extend(reference::names().filter(|_| *has_built_in).map(|it| (it.into(), it.into())));
-            let shown = all.into_iter().filter(|it| is_like(&it.0, pattern)).map(|it| it.1);
-            Reply::texts(&["function"], shown.sorted().map(|it| json!([it])))
-        }
-        Show::Function { name, is_extended } => {
-            let lines = functions::describe(context, name, *is_extended).await?;
-            Reply::texts(&["function_desc"], lines.into_iter().map(|it| json!([it])))
-        }
-        Show::Properties { table, key } => {
-            let snapshot = context.resolver().snapshot(table).await?;
-            let mut all = snapshot.metadata.configuration.clone();
-            all.insert("delta.minReaderVersion", snapshot.protocol.min_reader_version.to_string());
-            all.insert("delta.minWriterVersion", snapshot.protocol.min_writer_version.to_string());
-            match key {
-                Some(key) => Reply::texts(&["key", "value"], [json!([key, all.get(key)])]),
-                None => Reply::texts(&["key", "value"], all.iter().map(|pair| json!(pair))),
-            }
-        }
-    }
-}
-
-/// Spark's patterns: `*` for any text, and `|` between alternatives.
-fn is_like(name: &str, pattern: &Option<String>) -> bool {
-    let matches = |part: &str| {
-        let pattern = part.trim().to_lowercase().split(['*', '%']).map(glob::Pattern::escape).join("*");
-        glob::Pattern::new(&pattern).is_ok_and(|it| it.matches(&name.to_lowercase()))
-    };
-    pattern.as_ref().is_none_or(|pattern| pattern.split('|').any(matches))
-}
+const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
 
 pub(super) async fn describe(context: &Context, name: &TableName, kind: Description) -> Result<Reply> {
     match kind {
@@ -84,40 +26,115 @@ pub(super) async fn describe(context: &Context, name: &TableName, kind: Descript
     }
 }
 
+pub(super) async fn query(context: &Context, binder: Binder<'_>, query: &Query) -> Result<Reply> {
+    let bound = binder.query(query.clone()).await?;
+    let plan = context.planner().analyze(bound.plan)?;
+    let name_of = |kind| {
+        Column::new("", kind).map_or_else(|_| type_name(kind).to_lowercase(), |it| it.kind.to_string())
+    };
+    let kinds = plan.schema().fields().iter().map(|field| name_of(field.data_type()));
+    Reply::texts(&COLUMNS, bound.names.iter().zip(kinds).map(|(name, kind)| json!([name, kind, null])))
+}
+
 async fn columns(context: &Context, name: &TableName, is_extended: bool) -> Result<Reply> {
-    let columns = context.resolver().columns(name).await?;
-    let row = |column: &weir_delta::Column| {
-        json!([column.name, column.kind.to_string(), column.metadata_str("comment")])
-    };
-    let mut rows = columns.iter().map(row).collect_vec();
-    let mut section = |title: &str, lines: Vec<Value>| {
-        if !lines.is_empty() {
-            rows.extend([json!([title, "", ""])].into_iter().chain(lines));
+    let (columns, entry) = (context.resolver().columns(name).await?, context.resolver().entry(name).await?);
+    let row = |column: &Column| json!([column.name, column.kind.to_string(), column.metadata_str("comment")]);
+    let mut sections: Vec<(&str, Vec<Value>)> = Vec::new();
+    if let Entry::Table { snapshot, .. } = &entry {
+        let clustering = clustering_names(snapshot)?.into_iter().map(|name| json!([name, "", ""]));
+        sections.push((
+            "# Partition Information",
+            snapshot.layout.partitions.iter().map(|&at| row(&columns[at])).collect(),
+        ));
+        sections.push(("# Clustering Information", clustering.collect()));
+    }
+    if is_extended {
+        let facts = [("Name", name.to_string())].into_iter().chain(facts(&entry));
+        let defaults =
+            columns.iter().filter_map(|it| Some(json!([it.name, it.kind.to_string(), it.default_value()?])));
+        sections.push((
+            "# Detailed Table Information",
+            facts.map(|(fact, value)| json!([fact, value, ""])).collect(),
+        ));
+        sections.push(("# Column Default Values", defaults.collect()));
+        if let Entry::Table { snapshot, .. } = &entry {
+            let keys = context.resolver().keys(snapshot).await;
+            sections.push((
+                "# Constraints",
+                keys.iter().map(|key| json!([key.name, key_sql(key), ""])).collect(),
+            ));
         }
+    }
+    let sections = sections.into_iter().filter(|it| !it.1.is_empty());
+    let sections = sections.flat_map(|(title, lines)| [json!([title, "", ""])].into_iter().chain(lines));
+    Reply::texts(&COLUMNS, columns.iter().map(row).chain(sections))
+}
+
+fn facts(entry: &Entry) -> Vec<(&'static str, String)> {
+    let listed = |pairs: Vec<(&str, &str)>| {
+        format!("[{}]", pairs.iter().map(|(key, value)| format!("{key}={value}")).join(","))
     };
-    let state = match context.resolver().entry(name).await? {
-        Entry::View(view) => vec![("Type", "VIEW".into()), ("View Text", view.sql)],
-        Entry::Table { snapshot, is_external } => {
-            section(
-                "# Partition Information",
-                snapshot.layout.partitions.iter().map(|&at| row(&columns[at])).collect(),
-            );
-            section(
-                "# Clustering Information",
-                clustering_names(&snapshot)?.iter().map(|name| json!([name, "", ""])).collect(),
-            );
-            let properties =
-                snapshot.metadata.configuration.iter().map(|(key, value)| format!("{key}={value}")).join(",");
-            vec![
-                ("Type", if is_external { "EXTERNAL" } else { "MANAGED" }.into()),
-                ("Comment", snapshot.metadata.description.clone().unwrap_or_default()),
-                ("Location", snapshot.location.to_string()),
-                ("Provider", "delta".into()),
-                ("Table Properties", format!("[{properties}]")),
-            ]
+    match entry {
+        Entry::View(view) => vec![
+            ("Type", "VIEW".into()),
+            ("View Text", view.sql.clone()),
+            ("Comment", view.comment.clone().unwrap_or_default()),
+            (
+                "Table Properties",
+                listed(view.properties.iter().map(|(key, value)| (&**key, &**value)).collect()),
+            ),
+        ],
+        Entry::Table { snapshot, is_external } => vec![
+            ("Type", if *is_external { "EXTERNAL" } else { "MANAGED" }.into()),
+            ("Comment", snapshot.metadata.description.clone().unwrap_or_default()),
+            ("Location", snapshot.location.to_string()),
+            ("Provider", "delta".into()),
+            ("Table Properties", listed(snapshot.metadata.configuration.iter().collect())),
+        ],
+    }
+}
+
+/// The text that `SHOW TABLE EXTENDED` has for a table. Tools parse it, so it has Spark's layout.
+pub(super) async fn information(context: &Context, name: &TableName) -> String {
+    let mut lines = Vec::new();
+    if let TableName::Named { schema: Some(schema), .. } = name {
+        lines.extend([("Catalog", weir_spark_sql::CATALOG.to_owned()), ("Database", schema.clone())]);
+    }
+    lines.push(("Table", name.short().into()));
+    // One that cannot be read is still listed.
+    if let Ok(entry) = context.resolver().entry(name).await {
+        lines.extend(facts(&entry).into_iter().filter(|it| !it.1.is_empty()));
+        if let Entry::Table { snapshot, .. } = entry {
+            lines.push(("Statistics", format!("{} bytes", snapshot.files.bytes())));
+            let partitions =
+                snapshot.metadata.partition_columns.iter().map(|name| format!("`{name}`")).join(", ");
+            lines.extend((!partitions.is_empty()).then(|| ("Partition Columns", format!("[{partitions}]"))));
         }
+    }
+    if let Ok(fields) = context.resolver().columns(name).await {
+        lines.push(("Schema", format!("root\n{}", tree(&Nested::Struct { fields }.into(), " |"))));
+    }
+    lines.iter().map(|(fact, value)| format!("{fact}: {value}\n")).collect()
+}
+
+/// What lies within `kind`, as Spark's `printSchema` draws it.
+fn tree(kind: &Type, indent: &str) -> String {
+    let line = |(name, inner, is_nullable): (&str, &Type, bool)| {
+        let word = match inner {
+            Type::Primitive(word) => word,
+            Type::Nested(nested) => match **nested {
+                Nested::Struct { .. } => "struct",
+                Nested::Array { .. } => "array",
+                Nested::Map { .. } => "map",
+            },
+        };
+        let nulls = match (kind.nested(), name) {
+            (Some(Nested::Array { .. }), _) => format!(" (containsNull = {is_nullable})"),
+            (Some(Nested::Map { .. }), "key") => String::new(),
+            (Some(Nested::Map { .. }), _) => format!(" (valueContainsNull = {is_nullable})"),
+            _ => format!(" (nullable = {is_nullable})"),
+        };
+        format!("{indent}-- {name}: {word}{nulls}\n{}", tree(inner, &format!("{indent}    |")))
     };
-    let state = [("Name", name.to_string())].into_iter().chain(state).filter(|_| is_extended);
-    section("# Detailed Table Information", state.map(|(fact, value)| json!([fact, value, ""])).collect());
-    Reply::texts(&["col_name", "data_type", "comment"], rows)
+    kind.children().map(line).collect()
 }

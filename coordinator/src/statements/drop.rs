@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use parking_lot::Mutex;
+use url::Url;
 use weir_catalog::{Catalog, DEFAULT_SCHEMA, Place, Shelf};
-use weir_delta::delete_table;
+use weir_delta::{Location, delete_table};
 use weir_spark_sql::TableName;
 
 use crate::answer::Reply;
@@ -18,6 +19,7 @@ pub(super) async fn relation(
     name: &TableName,
     is_view: bool,
     if_exists: bool,
+    force: bool,
 ) -> Result<Reply> {
     let TableName::Named { schema, name } = name else {
         return plan_err!("only a table with a name can be dropped");
@@ -27,14 +29,45 @@ pub(super) async fn relation(
     {
         return Ok(Reply::none());
     }
-    stored(
-        context.catalog(),
-        schema.as_deref().unwrap_or(context.resolver().schema()),
-        name,
-        is_view,
-        if_exists,
-    )
-    .await
+    let (catalog, schema) = (context.catalog(), schema.as_deref().unwrap_or(context.resolver().schema()));
+    if !force
+        && !is_view
+        && let Some(Place::Managed(folder)) = catalog.place(schema, name).await?
+    {
+        check_unborrowed(catalog, name, &folder, "dropped without FORCE", &[]).await?;
+    }
+    stored(catalog, schema, name, is_view, if_exists).await
+}
+
+/// Refuses to have something `done` to a folder with the data of an external table.
+pub(super) async fn check_no_external(
+    catalog: &Catalog,
+    name: &str,
+    folder: &Location,
+    done: &str,
+) -> Result<()> {
+    match catalog.external_within(folder).await? {
+        Some(other) => {
+            plan_err!("{name} cannot be {done}: its folder holds the data of the external table {other}")
+        }
+        None => Ok(()),
+    }
+}
+
+/// Likewise for a folder with files that a shallow clone reads, unless that is among those `going_too`.
+pub(super) async fn check_unborrowed(
+    catalog: &Catalog,
+    name: &str,
+    folder: &Location,
+    done: &str,
+    going_too: &[Url],
+) -> Result<()> {
+    match catalog.borrowers(folder).await?.iter().find(|it| !going_too.contains(it.location.url())) {
+        Some(clone) => {
+            plan_err!("{name} cannot be {done}: the shallow clone at {} reads its files", clone.location)
+        }
+        None => Ok(()),
+    }
 }
 
 async fn stored(
@@ -56,13 +89,10 @@ async fn stored(
             catalog.delete_record(Shelf::Relations(schema), name).await?
         }
         (Some(Place::Managed(location)), false) => {
-            if let Some(other) = catalog.external_within(&location).await? {
-                return plan_err!(
-                    "{name} cannot be dropped: its folder holds the data of the external table {other}"
-                );
-            }
+            check_no_external(catalog, name, &location, "dropped").await?;
             catalog.access().check(catalog.schema_location(schema).await?.url())?;
             delete_table(&location).await?;
+            catalog.forget_clone(&location).await?;
         }
         (Some(_), true) => return plan_err!("{name} is a table: use DROP TABLE"),
         (Some(_), false) => return plan_err!("{name} is a view: use DROP VIEW"),
@@ -84,6 +114,16 @@ pub(super) async fn schema(context: &Context, name: &str, if_exists: bool, casca
         tables.first().map(|it| &it.0).or(functions.first().map(|it| &it.name)).filter(|_| !cascade)
     {
         return plan_err!("the schema {name} still holds {held}; add CASCADE to drop all that it holds too");
+    }
+    let mut folders = Vec::new();
+    for (table, _) in tables.iter().filter(|it| !it.1) {
+        if let Some(Place::Managed(folder)) = catalog.place(name, table).await? {
+            folders.push((table, folder.resolved()?));
+        }
+    }
+    let going: Vec<Url> = folders.iter().map(|it| it.1.url().clone()).collect();
+    for (table, folder) in &folders {
+        check_unborrowed(catalog, table, folder, "dropped", &going).await?;
     }
     for function in functions {
         catalog.delete_record(Shelf::Functions(name), &function.name).await?;

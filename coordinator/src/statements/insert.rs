@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, ident, 
 use datafusion::sql::sqlparser::ast;
 use itertools::Itertools;
 use serde_json::json;
-use weir_delta::{Action, Add, Column, PruningPredicate, Snapshot};
+use weir_delta::{Action, Add, Column, Layout, PruningPredicate, Snapshot};
 use weir_spark_sql::{Binder, BoundQuery, Insert, Replace};
 
 use super::change::find_deleted;
@@ -17,7 +17,8 @@ use crate::answer::Reply;
 use crate::context::Context;
 use crate::settings::Setting;
 use crate::write::{
-    Constraint, RowChanges, Target, Writer, assign, constraints_of, rows_in, storable_columns, store_values,
+    Constraint, RowChanges, Target, Writer, assign, constraints_of, default_syntax, is_default, rows_in,
+    storable_columns, store_values,
 };
 
 /// What a value is taken to need on disk, to guess the size of a table that is not written yet.
@@ -171,14 +172,11 @@ async fn evolve(
         return Ok(());
     }
     let mut rows = binder.query(*statement.query.clone()).await?;
-    let is_fixed = |column: &&Column| {
-        statement.partition.iter().any(|(name, value)| value.is_some() && column.is_named(name))
-    };
     let open = target
         .layout
         .columns
         .iter()
-        .filter(|column| !is_fixed(column))
+        .filter(|column| !is_fixed(statement, column))
         .map(|column| column.name.clone())
         .collect_vec();
     let given = if statement.columns.is_empty() && !statement.by_name { &open } else { &statement.columns };
@@ -206,6 +204,21 @@ pub(super) async fn write_whole_table(
     Ok(added)
 }
 
+/// The columns that rows of `width` values go to by position. They may leave out those that the table computes.
+pub(super) fn positions(statement: &Insert, layout: &Layout, width: usize) -> Result<Vec<usize>> {
+    if !statement.columns.is_empty() {
+        return statement.columns.iter().map(|name| layout.find(name)).collect();
+    }
+    let open = layout.columns.iter().positions(|column| !is_fixed(statement, column)).collect_vec();
+    let plain = open.iter().copied().filter(|&at| !layout.columns[at].is_derived()).collect_vec();
+    Ok(if width == plain.len() { plain } else { open })
+}
+
+/// Whether the `PARTITION` clause gives `column` its value.
+fn is_fixed(statement: &Insert, column: &Column) -> bool {
+    statement.partition.iter().any(|(name, value)| value.is_some() && column.is_named(name))
+}
+
 /// Plans the statement's query, and puts its columns among the `values` of the table's.
 async fn source(
     mut binder: Binder<'_>,
@@ -216,17 +229,12 @@ async fn source(
 ) -> Result<BoundQuery> {
     let find_all =
         |names: &[String]| names.iter().map(|name| target.layout.find(name)).collect::<Result<Vec<_>>>();
-    let open = values.iter().positions(Option::is_none).collect_vec();
-    let plain = open.iter().copied().filter(|&at| !target.layout.columns[at].is_derived()).collect_vec();
-    let by_position = |width: usize| match find_all(&statement.columns)? {
-        named if !named.is_empty() => Result::<_>::Ok(named),
-        _ => Ok(if width == plain.len() { plain.clone() } else { open.clone() }),
-    };
+    let by_position = |width: usize| positions(statement, &target.layout, width);
     let mismatch = |wanted: usize, given: usize| {
         plan_err!("the insert into {} needs {wanted} values in each row, but has {given}", target.name)
     };
 
-    let mut query = statement.query.clone();
+    let (mut query, mut computed) = (statement.query.clone(), Vec::new());
     if let ast::SetExpr::Values(list) = &mut *query.body
         && !statement.by_name
     {
@@ -234,9 +242,19 @@ async fn source(
         if let Some(row) = list.rows.iter().find(|row| row.content.len() != positions.len()) {
             return mismatch(positions.len(), row.content.len());
         }
-        let is_default = |value: &&mut ast::Expr| matches!(value, ast::Expr::Identifier(it) if it.value == "default" && it.quote_style.is_none());
-        for value in list.rows.iter_mut().flat_map(|row| &mut row.content).filter(is_default) {
-            *value = ast::Expr::value(ast::Value::Null);
+        for (place, &at) in positions.iter().enumerate() {
+            let column = &target.layout.columns[at];
+            let mut defaults = list
+                .rows
+                .iter_mut()
+                .map(|row| &mut row.content[place])
+                .filter(|it| is_default(it))
+                .collect_vec();
+            if !defaults.is_empty() {
+                let default = default_syntax(column)?;
+                defaults.iter_mut().for_each(|value| value.clone_from(&default));
+            }
+            computed.extend((defaults.len() == list.rows.len() && column.is_derived()).then_some(at));
         }
         let fields = positions
             .iter()
@@ -255,6 +273,9 @@ async fn source(
         if values[at].replace(Expr::Column(column)).is_some() {
             return plan_err!("the column {} is given twice", target.layout.columns[at].name);
         }
+    }
+    for at in computed {
+        values[at] = None;
     }
     Ok(rows)
 }

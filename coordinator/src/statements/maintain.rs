@@ -1,5 +1,6 @@
 //! `OPTIMIZE`, `REORG` and `VACUUM`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ use crate::write::{Compaction, CompactionSummary, Target, commit_now};
 const MAX_ROUNDS: usize = 3;
 /// Further rounds for files that were lost to other commits. From the second on, each takes fewer at a time.
 const MAX_RETRIES: usize = 4;
+const NO_VORDER: &str = "Weir does not V-Order: the files were compacted without it.";
 
 pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &Optimize) -> Result<Reply> {
     let (mut target, mut snapshot) = Target::open(context, &statement.table).await?;
@@ -103,7 +105,7 @@ pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &
     }
     let occasion = if statement.purge { Occasion::Erase } else { Occasion::Optimize };
     indexes::keep_up(context, &target.name, &snapshot, occasion).await;
-    metrics(&target, &summary, considered, skipped)
+    metrics(&target, &summary, considered, skipped, statement.vorder.then_some(NO_VORDER))
 }
 
 /// Those of `files` that still hold deleted rows or dropped columns.
@@ -155,7 +157,13 @@ fn partition_pruning(
     Ok(PruningPredicate::may_hold(&context.planner().physical_expr(predicate, &schema)?, schema.inner()))
 }
 
-fn metrics(target: &Target, summary: &CompactionSummary, considered: usize, skipped: usize) -> Result<Reply> {
+fn metrics(
+    target: &Target,
+    summary: &CompactionSummary,
+    considered: usize,
+    skipped: usize,
+    note: Option<&str>,
+) -> Result<Reply> {
     let count = |name: &str| Field::new(name, DataType::Int64, true);
     let sizes = |name: &str| {
         let fields = vec![
@@ -186,10 +194,9 @@ fn metrics(target: &Target, summary: &CompactionSummary, considered: usize, skip
     .into_iter()
     .unzip();
     let values = serde_json::Value::from_iter(fields.iter().map(Field::name).zip(values));
-    Reply::table(
-        &[("path", DataType::Utf8), ("metrics", DataType::Struct(fields.into()))],
-        [json!([target.location.to_string(), values])],
-    )
+    let mut columns = vec![("path", DataType::Utf8), ("metrics", DataType::Struct(fields.into()))];
+    columns.extend(note.map(|_| ("note", DataType::Utf8)));
+    Reply::table(&columns, [json!([target.location.to_string(), values, note])])
 }
 
 pub(super) async fn vacuum(
@@ -209,15 +216,17 @@ pub(super) async fn vacuum(
         );
     }
     context.activity().set_step("listing files".into());
-    let files = unreferenced_files(&snapshot, retention).await?;
+    let mut files = unreferenced_files(&snapshot, retention).await?;
+    // By name, since a clone may reach the folder by another path.
+    let mut borrowed = HashSet::new();
+    for url in context.catalog().borrowers(&target.location).await?.into_iter().flat_map(|it| it.files) {
+        borrowed.extend(target.location.file(url.as_str())?.1.filename().map(str::to_owned));
+    }
+    files.retain(|file| !file.filename().is_some_and(|name| borrowed.contains(name)));
     if dry_run {
         let root = target.location.root().as_ref().len();
-        return Reply::texts(
-            &["path"],
-            files
-                .iter()
-                .sorted()
-                .map(|file| json!([format!("{}{}", target.location, &file.as_ref()[root..])])),
+        return dry_run_reply(
+            files.iter().sorted().map(|file| format!("{}{}", target.location, &file.as_ref()[root..])),
         );
     }
     let count = files.len();
@@ -232,4 +241,8 @@ pub(super) async fn vacuum(
         &[("path", DataType::Utf8), ("num_deleted_files", DataType::Int64)],
         [json!([target.location.to_string(), count])],
     )
+}
+
+pub(super) fn dry_run_reply(paths: impl IntoIterator<Item = String>) -> Result<Reply> {
+    Reply::texts(&["path"], paths.into_iter().map(|path| json!([path])))
 }

@@ -4,10 +4,12 @@ mod advice;
 mod alter;
 mod bulk;
 mod change;
+mod clone;
 mod columns;
 mod convert;
 mod copy;
 mod create;
+mod definition;
 mod describe;
 mod drop;
 mod explain;
@@ -16,12 +18,17 @@ mod functions;
 mod idempotence;
 mod indexes;
 mod insert;
+mod keys;
 mod maintain;
+mod parameter_types;
 mod parameters;
+mod rename;
 mod restore;
 mod session;
+mod show;
 mod template;
 mod variables;
+mod views;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -33,7 +40,8 @@ use weir_spark_sql::{Binder, Parsed, Show, Spellings, Statement};
 
 pub use self::bulk::Ingest;
 pub(crate) use self::bulk::{execute_many, ingest};
-pub(crate) use self::parameters::{in_order, parameter_rows, parameter_types};
+pub(crate) use self::parameter_types::parameter_types;
+pub(crate) use self::parameters::{in_order, parameter_rows};
 pub(crate) use self::session::use_schema;
 use crate::activity::Monitor;
 use crate::answer::{Answer, Reply};
@@ -68,6 +76,7 @@ pub(crate) async fn result_schema(
     match parsed.tree {
         Statement::Explain { .. } => Ok(explain::reply(Vec::new())?.rows.schema()),
         Statement::Show(Show::Advice(_)) => Ok(advice::reply(Vec::new())?.rows.schema()),
+        Statement::Vacuum { .. } => Ok(maintain::dry_run_reply([])?.rows.schema()),
         _ => Ok(execute(context, session, parsed).await?.schema),
     }
 }
@@ -89,20 +98,25 @@ fn run<'a>(
             async move { session::set(session.state, name.as_deref(), value.as_deref()) }.boxed()
         }
         Statement::Reset(name) => async move { session::reset(session.state, name.as_deref()) }.boxed(),
-        Statement::SetText { name, text } => {
-            async move { variables::set_text(session.state, name, text) }.boxed()
+        Statement::SetText { name, text, is_default } => {
+            async move { session.state.lock().set_text(name, text, *is_default).map(|()| Reply::none()) }
+                .boxed()
         }
         Statement::Variables(change) => variables::change(context, binder, session.state, change).boxed(),
         Statement::Kill(id) => async move { session::kill(session.monitor, id) }.boxed(),
         Statement::Use(schema) => {
             session::use_schema(context.catalog(), session.state, schema.as_deref()).boxed()
         }
-        Statement::Show(show) => describe::show(context, session.monitor, show).boxed(),
+        Statement::Show(show) => show::show(context, binder, session.monitor, show).boxed(),
         Statement::Describe { table, kind } => describe::describe(context, table, *kind).boxed(),
         Statement::CreateSchema { name, if_not_exists } => {
             create::schema(context, name, *if_not_exists).boxed()
         }
-        Statement::CreateView(view) => create::view(context, session.state, view).boxed(),
+        Statement::CreateView(view) => views::create(context, session.state, view).boxed(),
+        Statement::AlterView { name, change } => views::alter(context, session.state, name, change).boxed(),
+        Statement::Rename { name, is_view, to } => {
+            rename::rename(context, session.state, name, *is_view, to).boxed()
+        }
         Statement::CreateFunction(function) => functions::create(context, session.state, function).boxed(),
         Statement::DropFunction { name, is_temporary, if_exists } => {
             functions::drop(context, session.state, name, *is_temporary, *if_exists).boxed()
@@ -111,19 +125,22 @@ fn run<'a>(
         Statement::DropSchema { name, if_exists, cascade } => {
             drop::schema(context, name, *if_exists, *cascade).boxed()
         }
-        Statement::Drop { name, is_view, if_exists } => {
-            drop::relation(context, session.state, name, *is_view, *if_exists).boxed()
+        Statement::Drop { name, is_view, if_exists, force } => {
+            drop::relation(context, session.state, name, *is_view, *if_exists, *force).boxed()
         }
         Statement::Insert(insert) => insert::insert(context, binder, insert).boxed(),
         Statement::Change(change) => change::change(context, binder, change).boxed(),
-        Statement::Alter { table, alteration } => alter::alter(context, table, alteration).boxed(),
+        Statement::Alter { table, alteration } => {
+            alter::alter(context, session.state, table, alteration).boxed()
+        }
         Statement::CopyInto(copy) => copy::copy_into(context, binder, copy).boxed(),
         Statement::Export(export) => export::export(context, binder, export).boxed(),
         Statement::Restore { table, travel } => restore::restore(context, binder, table, travel).boxed(),
         Statement::Convert { name, partitioned_by, has_statistics } => {
             convert::convert(context, name, partitioned_by, *has_statistics).boxed()
         }
-        Statement::NoOp(table) => {
+        Statement::NoOp(None) => async { Ok(Reply::none()) }.boxed(),
+        Statement::NoOp(Some(table)) => {
             context.resolver().entry(table).map(|entry| entry.map(|_| Reply::none())).boxed()
         }
         Statement::Index { table, change } => indexes::change(context, table, change).boxed(),

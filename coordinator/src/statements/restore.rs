@@ -39,14 +39,10 @@ pub(super) async fn restore(
     now.check_removable()?;
     let old = time_travel(&latest, binder.travel(key, *value.clone())?).await?;
     let (removed, restored) = (only_in(&latest, &old)?, only_in(&old, &latest)?);
-    stream::iter(restored.clone())
-        .map(|add| check_present(context, &old, add))
-        .buffered(super::CONCURRENT_READS)
-        .try_collect::<()>()
-        .await?;
+    check_present(context, &old, &restored, "restored").await?;
 
     let (mut metadata, mut columns) = (old.metadata.clone(), old.layout.columns.clone());
-    super::create::keep_permanent_properties(&latest.metadata, &mut metadata);
+    metadata.keep_permanent_properties(&latest.metadata);
     for column in &mut columns {
         let is_same = |later: &&weir_delta::Column| {
             later.physical_name(latest.layout.mapping) == column.physical_name(old.layout.mapping)
@@ -96,20 +92,28 @@ fn only_in(these: &Snapshot, others: &Snapshot) -> Result<Vec<Add>> {
     (0..these.files.len()).map(|file| these.files.add(file)).filter_ok(is_new).collect()
 }
 
-async fn check_present(context: &Context, old: &Snapshot, add: Add) -> Result<()> {
-    context.catalog().access().check_file(&old.location, &add)?;
-    let vector = add.deletion_vector.as_ref().map(|vector| vector.url(&old.location)).transpose()?.flatten();
-    for file in [add.path].into_iter().chain(vector.map(String::from)) {
-        let (store, path) = old.location.file(&file)?;
-        match store.head(&path).await {
-            Err(object_store::Error::NotFound { .. }) => {
-                return plan_err!(
-                    "version {} cannot be restored: its file {file} is missing, as after VACUUM",
-                    old.version
-                );
-            }
-            other => other?,
-        };
-    }
-    Ok(())
+/// Refuses files of an `old` version that are gone. `done` is what was to happen to that version.
+pub(super) async fn check_present(
+    context: &Context,
+    old: &Snapshot,
+    files: &[Add],
+    done: &str,
+) -> Result<()> {
+    let check = |at: usize| async move {
+        context.catalog().access().check_file(&old.location, &files[at])?;
+        for file in files[at].urls(&old.location)? {
+            let (store, path) = old.location.file(file.as_str())?;
+            match store.head(&path).await {
+                Err(object_store::Error::NotFound { .. }) => {
+                    return plan_err!(
+                        "version {} cannot be {done}: its file {file} is missing, as after VACUUM",
+                        old.version
+                    );
+                }
+                other => other?,
+            };
+        }
+        Ok(())
+    };
+    stream::iter(0..files.len()).map(check).buffered(super::CONCURRENT_READS).try_collect().await
 }

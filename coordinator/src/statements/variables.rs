@@ -1,4 +1,4 @@
-//! `DECLARE`, `SET VAR`, `DROP TEMPORARY VARIABLE`, and the values of `${name}`.
+//! `DECLARE`, `SET VAR` and `DROP TEMPORARY VARIABLE`.
 
 use std::sync::Arc;
 
@@ -12,10 +12,6 @@ use weir_spark_sql::{Binder, VariableChange, columns_of};
 use crate::answer::Reply;
 use crate::context::Context;
 use crate::session_state::SessionState;
-
-pub(super) fn set_text(session: &Mutex<SessionState>, name: &str, text: &str) -> Result<Reply> {
-    Arc::make_mut(&mut session.lock().variables).set_text(name, text).map(|()| Reply::none())
-}
 
 pub(super) async fn change(
     context: &Context,

@@ -9,6 +9,7 @@ use weir_spark_functions as functions;
 use weir_spark_sql::BoundQuery;
 
 use super::constraints::stored_expression;
+use super::defaults::default_of;
 use crate::context::Context;
 
 /// The columns of `query`, without a bare `NULL` for a column that the table has.
@@ -87,7 +88,7 @@ pub(crate) fn store_values(mut plan: LogicalPlan, columns: &[&Column]) -> Result
 }
 
 /// `input` with a table's columns and then `extra`. `values` has one entry for each column; a
-/// column without a value is generated, or null.
+/// column without a value is generated, or gets its default, or null.
 pub(crate) fn assign(
     context: &Context,
     layout: &Layout,
@@ -109,10 +110,11 @@ pub(crate) fn assign(
         .zip(&values)
         .map(|(column, value)| column.generation().filter(|_| value.is_none()))
         .collect();
-    let given = values
-        .into_iter()
-        .enumerate()
-        .map(|(at, value)| fit(at, value.unwrap_or(lit(ScalarValue::Null)), input.schema()));
+    let given = values.into_iter().enumerate().map(|(at, value)| {
+        let value =
+            value.map_or_else(|| default_of(context, &layout.columns[at]), |value| Ok(Some(value)))?;
+        fit(at, value.unwrap_or(lit(ScalarValue::Null)), input.schema())
+    });
     let columns: Vec<Expr> = given.chain(extra.into_iter().map(Ok)).collect::<Result<_>>()?;
     let plan = LogicalPlanBuilder::from(input).project(columns)?;
     if generated.iter().all(Option::is_none) {
@@ -131,7 +133,7 @@ pub(super) fn as_partition_value(value: Expr, column: &Column) -> Expr {
     if column.kind.is_text() { nullif(value, lit(ScalarValue::Utf8View(Some(String::new())))) } else { value }
 }
 
-fn cast(value: Expr, schema: &DFSchema, column: &Column, wanted: &DataType) -> Result<Expr> {
+pub(super) fn cast(value: Expr, schema: &DFSchema, column: &Column, wanted: &DataType) -> Result<Expr> {
     let given = value.get_type(schema)?;
     let is_number_for_time =
         |a: &DataType, b: &DataType| (a.is_numeric() || *a == DataType::Boolean) && b.is_temporal();

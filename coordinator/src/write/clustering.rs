@@ -13,7 +13,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::physical_expr::expressions::Literal;
 use futures::TryStreamExt;
 use itertools::Itertools;
-use weir_delta::{Add, ColumnPath, GIB, Layout};
+use weir_delta::{Add, ColumnPath, GIB, Layout, Snapshot};
 use weir_worker::{Bin, Curve};
 
 use super::field_of;
@@ -134,6 +134,17 @@ impl Writer<'_> {
 
 pub(super) fn columns_tag(layout: &Layout, by: &[ColumnPath]) -> String {
     serde_json::json!(by.iter().map(|path| layout.name_of(path)).collect_vec()).to_string()
+}
+
+/// The bytes of the files that were written in the order of the table's present clustering columns.
+pub(crate) fn clustered_bytes(table: &Snapshot) -> Result<u64> {
+    let by = table.clustering()?;
+    let (tag, mut bytes) = (columns_tag(&table.layout, &by), 0);
+    for file in (0..table.files.len()).filter(|_| !by.is_empty()) {
+        let add = table.files.add_without_stats(file)?;
+        bytes += if add.tag(COLUMNS_TAG) == Some(&tag) { add.size } else { 0 };
+    }
+    Ok(bytes)
 }
 
 /// Up to `count` positions below `length`, evenly spaced from 0.

@@ -22,7 +22,7 @@ impl Target {
         }
         let value = |column: &Column| {
             let given = ident(column.name.to_lowercase());
-            let Some(Identity { next, step, allows_explicit_insert }) = Identity::of(column) else {
+            let Some(Identity { next, step, allows_explicit_insert, .. }) = Identity::of(column) else {
                 return Ok(given);
             };
             let number = lit(within_range(column, next)?)

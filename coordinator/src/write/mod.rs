@@ -5,6 +5,7 @@ mod assign;
 mod clustering;
 mod compaction;
 mod constraints;
+mod defaults;
 mod difference;
 mod evolve;
 mod export;
@@ -20,8 +21,10 @@ mod target;
 pub(crate) use self::assign::{
     assign, field_of, storable_columns, store_values, with_storable_nulls, with_storable_uploads,
 };
+pub(crate) use self::clustering::clustered_bytes;
 pub(crate) use self::compaction::{Compaction, CompactionSummary};
 pub(crate) use self::constraints::{Constraint, constraint_using, constraints_of};
+pub(crate) use self::defaults::{check_default, default_syntax, is_default};
 pub(crate) use self::difference::{Difference, Fate};
 pub(crate) use self::files::{Writer, rows_in};
 pub(crate) use self::materialize::{Materialized, SCRATCH_NAME};

@@ -14,11 +14,7 @@ use crate::context::Context;
 impl Target {
     /// Refuses what is new since `before`, which is `None` for a table that is made or replaced.
     pub(crate) fn check_portable(&self, context: &Context, before: Option<&Snapshot>) -> Result<()> {
-        let old = before.map(|it| violations(&it.metadata, &it.layout)).unwrap_or_default();
-        if let Some(violation) = violations(&self.metadata, &self.layout).iter().find(|it| !old.contains(it))
-        {
-            return plan_err!("{violation}");
-        }
+        self.check_violations(before)?;
         self.check_clustering(before)?;
         let old_clustering = before.map(Snapshot::clustering).transpose()?.unwrap_or_default();
         let old_names =
@@ -54,6 +50,19 @@ impl Target {
             }
         }
         Ok(())
+    }
+
+    /// For a clone, which may break what its `source` breaks.
+    pub(crate) fn check_copy_of(&self, source: &Snapshot) -> Result<()> {
+        self.check_violations(Some(source)).and_then(|()| self.check_clustering(Some(source)))
+    }
+
+    fn check_violations(&self, before: Option<&Snapshot>) -> Result<()> {
+        let old = before.map(|it| violations(&it.metadata, &it.layout)).unwrap_or_default();
+        match violations(&self.metadata, &self.layout).iter().find(|it| !old.contains(it)) {
+            Some(violation) => plan_err!("{violation}"),
+            None => Ok(()),
+        }
     }
 
     /// A table keeps its features, so one that was ever clustered cannot be partitioned.

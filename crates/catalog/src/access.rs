@@ -59,10 +59,6 @@ impl Access {
         if self.0.is_none() {
             return Ok(());
         }
-        let vector = add.deletion_vector.as_ref().map(|vector| vector.url(table)).transpose()?.flatten();
-        for url in [table.resolve(&add.path)?].iter().chain(&vector) {
-            self.check(url)?;
-        }
-        Ok(())
+        add.urls(table)?.iter().try_for_each(|url| self.check(url))
     }
 }

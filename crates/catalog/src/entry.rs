@@ -1,5 +1,6 @@
 //! What a name stands for.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -30,11 +31,18 @@ pub struct Record {
 pub enum Content {
     Schema,
     View(View),
-    External { location: String },
+    External {
+        location: String,
+    },
     Function(Function),
+    /// A shallow clone, and the tables in whose folders its files may lie.
+    Clone {
+        location: String,
+        sources: BTreeSet<String>,
+    },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct View {
     pub sql: String,
     /// The schema of the tables that `sql` names without one.
@@ -42,6 +50,13 @@ pub struct View {
     /// Names for the columns, if the view gives its own.
     pub columns: Vec<String>,
     pub double_quotes_name: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    /// By the names of the columns in lower case.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub column_comments: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,4 +6,4 @@ mod warehouse;
 
 pub use access::Access;
 pub use entry::{Content, Entry, Function, Place, Record, View};
-pub use warehouse::{Catalog, DEFAULT_SCHEMA, Shelf, check_name, no_table_at};
+pub use warehouse::{Borrower, Catalog, DEFAULT_SCHEMA, Shelf, check_name, no_table_at};

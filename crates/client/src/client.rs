@@ -110,9 +110,9 @@ impl Client {
         Ok(self.flight().do_put(data).await?.try_for_each(|_| futures::future::ok(())).await?)
     }
 
-    /// The first result of an action that takes no arguments.
-    pub async fn ask(&self, action: &str) -> Result<bytes::Bytes, Status> {
-        Ok(self.flight().do_action(Action::new(action, "")).await?.try_next().await?.unwrap_or_default())
+    /// The first result of an action.
+    pub async fn ask(&self, action: &str, body: Vec<u8>) -> Result<bytes::Bytes, Status> {
+        Ok(self.flight().do_action(Action::new(action, body)).await?.try_next().await?.unwrap_or_default())
     }
 
     fn flight(&self) -> FlightClient {

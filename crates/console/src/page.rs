@@ -3,6 +3,7 @@
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use weir_error::Error;
 
 const SECTIONS: [(&str, &str); 4] =
@@ -26,24 +27,54 @@ impl IntoResponse for PageError {
     }
 }
 
-/// A page that `is_live` loads itself again every second.
+/// The path of a table's page, or of another `kind` of thing about it.
+pub(crate) fn path_of(kind: &str, schema: &str, name: &str) -> String {
+    format!(
+        "/{kind}/{}/{}",
+        utf8_percent_encode(schema, NON_ALPHANUMERIC),
+        utf8_percent_encode(name, NON_ALPHANUMERIC)
+    )
+}
+
+/// A link that puts `sql` into the editor, and runs nothing.
+pub(crate) fn editor_link(label: &str, sql: &str) -> Markup {
+    html! { a href={ "/?sql=" (utf8_percent_encode(sql, NON_ALPHANUMERIC)) } { (label) } }
+}
+
+/// A page that `is_live` keeps itself up to date.
 pub(crate) fn page(section: &str, title: &str, is_live: bool, content: Markup) -> Html<String> {
+    frame(
+        section,
+        title,
+        is_live,
+        html! { main #main data-part data-live[is_live] { h1 { (title) } (content) } },
+    )
+}
+
+/// A page that fills the window.
+pub(crate) fn wide_page(section: &str, is_live: bool, content: Markup) -> Html<String> {
+    frame(section, section, is_live, html! { main.wide { (content) } })
+}
+
+fn frame(section: &str, title: &str, is_live: bool, main: Markup) -> Html<String> {
     let whole = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                @if is_live { meta http-equiv="refresh" content="1"; }
+                @if is_live { noscript { meta http-equiv="refresh" content="1"; } }
                 title { (title) " · Weir" }
                 link rel="stylesheet" href="/style.css";
+                script type="module" src="/console.js" {}
             }
             body {
                 nav {
                     strong { "Weir" }
                     @for (name, path) in SECTIONS { a href=(path) aria-current=[(name == section).then_some("page")] { (name) } }
+                    span #offline role="alert" hidden { "The server does not answer." }
                 }
-                main { h1 { (title) } (content) }
+                (main)
             }
         }
     };

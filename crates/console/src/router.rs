@@ -3,18 +3,21 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Extension, Router};
 use weir_coordinator::Coordinator;
 
-use crate::visitor::Visitor;
-use crate::{runs, statements, tables, workers};
+use crate::visitor::{Visitor, is_id, new_id};
+use crate::{editor, outline, statements, tables, workers};
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; base-uri 'none'; \
+    form-action 'self'; frame-ancestors 'none'";
+const SCRIPT: [(HeaderName, &str); 1] = [(header::CONTENT_TYPE, "text/javascript")];
+const COOKIE: &str = "weir-browser=";
 
 struct Console {
     coordinator: Arc<Coordinator>,
@@ -25,8 +28,13 @@ struct Console {
 pub fn console(coordinator: Arc<Coordinator>, is_local: bool) -> Router {
     let console = Arc::new(Console { coordinator, is_local });
     Router::new()
-        .route("/", get(runs::blank).post(runs::start))
-        .route("/runs/{id}", get(runs::show))
+        .route("/", get(editor::open).post(editor::start))
+        .route("/runs/{id}", get(editor::show))
+        .route("/runs/{id}/cancel", post(editor::cancel))
+        .route("/runs/{id}/{statement}/rows.csv", get(editor::download))
+        .route("/session/reset", post(editor::reset))
+        .route("/outline", get(outline::tables))
+        .route("/outline/{schema}/{name}", get(outline::columns))
         .route("/statements", get(statements::list))
         .route("/statements/{id}", get(statements::show))
         .route("/statements/{id}/cancel", post(statements::cancel))
@@ -34,8 +42,12 @@ pub fn console(coordinator: Arc<Coordinator>, is_local: bool) -> Router {
         .route("/tables/{schema}/{name}", get(tables::show))
         .route("/workers", get(workers::list))
         .route("/style.css", get(([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))))
-        .route_layer(Extension(runs::Runs::default()))
+        .route("/console.js", get((SCRIPT, include_str!("console.js"))))
+        .route("/editor.js", get((SCRIPT, include_str!("editor.js"))))
+        .route("/live.js", get((SCRIPT, include_str!("live.js"))))
+        .route("/outline.js", get((SCRIPT, include_str!("outline.js"))))
         .route_layer(middleware::from_fn_with_state(console, admit))
+        .with_state(editor::Editors::default())
 }
 
 async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: Next) -> Response {
@@ -51,9 +63,21 @@ async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: 
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"Weir\"")])
             .into_response();
     };
-    request.extensions_mut().insert(Visitor { coordinator: console.coordinator.clone(), user });
+    let cookies = text_of(headers, "cookie").into_iter().flat_map(|it| it.split(';'));
+    let known =
+        cookies.filter_map(|it| it.trim().strip_prefix(COOKIE)).find(|id| is_id(id)).map(String::from);
+    let browser = known.clone().unwrap_or_else(new_id);
+    let cookie =
+        format!("{COOKIE}{browser}; Path=/; HttpOnly; SameSite=Lax").parse().ok().filter(|_| known.is_none());
+    request.extensions_mut().insert(Visitor { coordinator: console.coordinator.clone(), user, browser });
     let mut response = next.run(request).await;
-    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    response.headers_mut().extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
+    let fixed = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response.headers_mut().extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 

@@ -4,8 +4,9 @@ use axum::Extension;
 use axum::extract::Path;
 use axum::response::Redirect;
 use indicatif::{HumanBytes, HumanCount};
+use itertools::Itertools;
 use maud::{Markup, html};
-use weir_coordinator::{Activity, ScanSummary};
+use weir_coordinator::{Activity, ScanSummary, Unopened};
 use weir_delta::Location;
 
 use crate::page::{Page, PageError, page};
@@ -55,7 +56,10 @@ pub(crate) async fn show(Extension(visitor): Extension<Visitor>, Path(id): Path<
         is_open(&activity),
         html! {
             pre { (activity.sql) }
-            div.status { (status(&activity)) }
+            div.status {
+                (state(&activity)) (figures(&activity)) (cancel_button(&activity))
+                @if activity.is_sql_whole { a href={ "/?statement=" (id) } { "Open in the editor" } }
+            }
             @if let Some(error) = error { p.error { (error) } }
             @for scan in &scans { (scan_section(scan, visitor.coordinator.warehouse())) }
             @if !plans.is_empty() { h2 { "Plan" } pre.plan { (plans) } }
@@ -79,21 +83,30 @@ fn state(activity: &Activity) -> Markup {
 
 fn cancel_button(activity: &Activity) -> Markup {
     html! { @if is_open(activity) {
-        form method="post" action={ "/statements/" (activity.id) "/cancel" } { button.cancel { "Cancel" } }
+        form method="post" action={ "/statements/" (activity.id) "/cancel" } { button.cancel id={ "cancel-" (activity.id) } { "Cancel" } }
     } }
 }
 
-pub(crate) fn status(activity: &Activity) -> Markup {
+pub(crate) fn figures(activity: &Activity) -> Markup {
     let done = activity.progress();
     html! {
-        (state(activity))
         span { (format!("{:.3} s", activity.elapsed().as_secs_f64())) }
         @if is_open(activity) { span { (done.step) } }
         @if done.files_read + done.files_skipped > 0 { span {
             (HumanCount(done.files_read)) " files read (" (HumanBytes(done.bytes_read)) "), "
             (HumanCount(done.files_skipped)) " skipped"
         } }
-        (cancel_button(activity))
+    }
+}
+
+fn why(reason: Unopened) -> &'static str {
+    match reason {
+        Unopened::Predicate => "by the WHERE clause",
+        Unopened::JoinFilter => "by join filters",
+        Unopened::Limit => "not needed for the LIMIT",
+        Unopened::NotSelected => "that the statement had no need to open",
+        Unopened::Counted => "counted from the log",
+        Unopened::NotReached => "not needed for the result",
     }
 }
 
@@ -112,8 +125,8 @@ fn scan_section(scan: &ScanSummary, warehouse: &Location) -> Markup {
         }
         ul {
             li {
-                "Files skipped: " (HumanCount(scan.files_skipped_static)) " by the WHERE clause, "
-                (HumanCount(scan.files_skipped_runtime)) " by join filters."
+                @let reasons = scan.unopened().into_iter().map(|(reason, count)| format!("{} {}", HumanCount(count), why(reason))).join(", ");
+                "Files skipped: " (if reasons.is_empty() { "none" } else { &reasons }) "."
             }
             li {
                 "Rows: " (HumanCount(scan.rows_in_files)) " in the files read, " (HumanCount(scan.rows_decoded))

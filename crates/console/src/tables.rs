@@ -1,4 +1,4 @@
-//! The list of tables, and the files and the advice of one.
+//! The list of tables, and the page of a table or a view.
 
 use arrow::array::Array;
 use arrow::compute::concat;
@@ -8,35 +8,29 @@ use axum::extract::{Path, Query};
 use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
 use maud::{Markup, html};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
-use weir_catalog::DEFAULT_SCHEMA;
-use weir_coordinator::{Advice, TableReport};
-use weir_delta::{ColumnPath, FileIndex, Location, Snapshot, ZoneMaps};
+use weir_catalog::{DEFAULT_SCHEMA, View};
+use weir_coordinator::{Advice, RecentUse, Session, TableReport};
+use weir_delta::{Column, ColumnPath, Commit, FileIndex, Location, Snapshot, ZoneMaps};
 use weir_spark_sql::TableName;
 
 use crate::charts;
-use crate::page::{Page, page};
+use crate::page::{Page, editor_link, page, path_of};
 use crate::visitor::Visitor;
 
 /// The files whose ranges are drawn.
 const SAMPLE_FILES: usize = 200;
-
-fn path_of(schema: &str, name: &str) -> String {
-    format!(
-        "/tables/{}",
-        [schema, name].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC)).iter().join("/")
-    )
-}
+const LISTED_COMMITS: usize = 20;
 
 /// The page of the table at `location`, if that is in the warehouse.
 pub(crate) fn link(warehouse: &Location, location: &Url) -> Option<String> {
     let relative =
         percent_decode_str(location.as_str().strip_prefix(warehouse.url().as_str())?).decode_utf8().ok()?;
     match relative.split_terminator('/').collect_vec()[..] {
-        [name] => Some(path_of(DEFAULT_SCHEMA, name)),
-        [schema, name] => Some(path_of(schema.trim_end_matches(".db"), name)),
+        [name] => Some(path_of("tables", DEFAULT_SCHEMA, name)),
+        [schema, name] => Some(path_of("tables", schema.trim_end_matches(".db"), name)),
         _ => None,
     }
 }
@@ -52,7 +46,7 @@ pub(crate) async fn list(Extension(visitor): Extension<Visitor>) -> Page {
                 tr { th { "Schema" } th { "Name" } }
                 @for (schema, name, is_view) in &tables { tr {
                     td { (schema) }
-                    td { @if *is_view { (name) span.note { " (view)" } } @else { a href=(path_of(schema, name)) { (name) } } }
+                    td { a href=(path_of("tables", schema, name)) { (name) } @if *is_view { span.note { " (view)" } } }
                 } }
             } }
         },
@@ -69,8 +63,12 @@ pub(crate) async fn show(
     Path((schema, name)): Path<(String, String)>,
     Query(choice): Query<Choice>,
 ) -> Page {
-    let name = TableName::Named { schema: Some(schema), name };
-    let TableReport { snapshot, advice, indexes, target_bytes } = visitor.session().inspect(&name).await?;
+    let (name, session) = (TableName::within(&schema, &name), visitor.session());
+    if let Some(view) = session.view(&name).await? {
+        return Ok(page("Tables", &name.to_string(), false, view_section(&session, &name, &view).await));
+    }
+    let TableReport { snapshot, advice, recent_use, indexes, target_bytes } = session.inspect(&name).await?;
+    let commits = weir_delta::history(&snapshot, LISTED_COMMITS).await?;
     let Snapshot { files, layout, metadata, .. } = &*snapshot;
     let (clustering, partitions) =
         (snapshot.clustering()?, layout.partitions.iter().copied().map(ColumnPath::from));
@@ -90,9 +88,15 @@ pub(crate) async fn show(
                 span { "version " (snapshot.version) }
                 @if !layout.partitions.is_empty() { span { "partitioned by " (metadata.partition_columns.join(", ")) } }
                 @if !clustering.is_empty() { span { "clustered by " (clustering.iter().map(|it| layout.name_of(it)).join(", ")) } }
+                (query_link(&name))
             }
+            @if let Some(comment) = &metadata.description { p { (comment) } }
             h2 { "Advice" }
-            @if advice.is_empty() { p { "None. The files are in good shape for the joins that ran lately." } }
+            @if advice.is_empty() { p { (match recent_use {
+                RecentUse::None => "None. No recent join or look-up has read the files that the table has now.",
+                RecentUse::SkippedMost => "None. The files are in good shape for the joins that ran lately.",
+                RecentUse::ReadMost => "None. A recent join or look-up read most of the files, but neither another order nor an index would save it much.",
+            }) } }
             @for advice in &advice { (advice_section(advice)) }
             @if !indexes.is_empty() {
                 h2 { "Indexes" }
@@ -115,10 +119,51 @@ pub(crate) async fn show(
                     @if sample.len() < files.len() { p.note { "An even sample of " (sample.len()) " files is drawn." } }
                 }
             }
-            h2 { "Columns" }
-            table { @for column in &layout.columns { tr { td { (column.name) } td.note { (column.kind) } } } }
+            (columns_section(&layout.columns))
+            (history_section(&name, &commits))
         },
     ))
+}
+
+async fn view_section(session: &Session, name: &TableName, view: &View) -> Markup {
+    let columns = session.columns(name).await;
+    html! {
+        div.status { span { "A view" } (query_link(name)) }
+        @if let Some(comment) = &view.comment { p { (comment) } }
+        pre { (view.sql) }
+        @match columns {
+            Ok(columns) => (columns_section(&columns)),
+            Err(error) => p.error { (error) },
+        }
+    }
+}
+
+fn query_link(name: &TableName) -> Markup {
+    editor_link("Query it", &format!("SELECT * FROM {} LIMIT 100", name.to_sql()))
+}
+
+fn columns_section(columns: &[Column]) -> Markup {
+    html! {
+        h2 { "Columns" }
+        table #columns { @for column in columns { tr {
+            td { (column.name) } td.note { (column.kind) } td { (column.metadata_str("comment").unwrap_or_default()) }
+        } } }
+    }
+}
+
+fn history_section(name: &TableName, commits: &[Commit]) -> Markup {
+    html! {
+        h2 { "History" }
+        table #history {
+            tr { th.number { "Version" } th { "Time (UTC)" } th { "Operation" } th { "User" } th { "Engine" } }
+            @for commit in commits { tr {
+                td.number { (commit.version) }
+                td.whole { @if let Some(time) = chrono::DateTime::from_timestamp_millis(commit.timestamp) { (time.format("%Y-%m-%d %H:%M:%S")) } }
+                @for field in ["operation", "userName", "engineInfo"] { td { (commit.info[field].as_str().unwrap_or_default()) } }
+            } }
+        }
+        p { (editor_link("All of it, with each commit's figures", &format!("DESCRIBE HISTORY {}", name.to_sql()))) }
+    }
 }
 
 fn advice_section(advice: &Advice) -> Markup {
@@ -126,6 +171,7 @@ fn advice_section(advice: &Advice) -> Markup {
         h3 { (advice.problem) }
         p { (advice.evidence) }
         pre { (advice.sql) }
+        p { (editor_link("Open in the editor", &advice.sql)) }
         p { "This rewrites " (HumanBytes(advice.bytes_rewritten)) ". " (advice.gain) }
         @if let Some(drawback) = &advice.drawback { p.reason { (drawback) } }
     } }

@@ -5,9 +5,10 @@
 use bytes::Buf;
 use datafusion_common::{Result, exec_err};
 use object_store::ObjectStoreExt;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use roaring::{RoaringBitmap, RoaringTreemap};
 use serde_json::value::RawValue;
-use url::Url;
+use url::{Position, Url};
 use uuid::Uuid;
 use weir_error::ErrorClass;
 
@@ -57,6 +58,29 @@ impl DeletionVector {
             .then(|| bytes.to_vec())
         };
         Ok(checked())
+    }
+}
+
+impl Add {
+    /// The data file, and the file of its deletion vector if it has one.
+    pub fn urls(&self, table: &Location) -> Result<Vec<Url>> {
+        let vector = self.deletion_vector.as_ref().map(|vector| vector.url(table)).transpose()?.flatten();
+        Ok([table.resolve(&self.path)?].into_iter().chain(vector).collect())
+    }
+
+    /// This file of `table`, as the log of another table names it.
+    pub fn with_absolute_paths(mut self, table: &Location) -> Result<Self> {
+        // A URL may hold these as they are, but Java's URI may not.
+        const STRICT: &AsciiSet = &CONTROLS.add(b'[').add(b']').add(b'^').add(b'|');
+        let spelled =
+            |url: Url| format!("{}{}", &url[..Position::BeforePath], utf8_percent_encode(url.path(), STRICT));
+        self.path = spelled(table.resolve(&self.path)?);
+        if let Some(vector) = &mut self.deletion_vector
+            && let Some(url) = vector.url(table)?
+        {
+            (vector.storage_type, vector.path_or_inline_dv) = ("p".into(), spelled(url));
+        }
+        Ok(self)
     }
 }
 

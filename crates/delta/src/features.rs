@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use datafusion_common::{Result, not_impl_err};
+use datafusion_common::{Result, not_impl_err, plan_err};
 
 use crate::actions::{Metadata, Protocol};
-use crate::properties::keys;
+use crate::properties::{Properties, keys};
 
 /// The features that bind readers too. A column of the variant type is refused on its own.
 const READ: &[&str] = &[
@@ -19,7 +19,10 @@ const READ: &[&str] = &[
     "variantType",
     "variantType-preview",
 ];
-const WRITE_ONLY: &[&str] = &["clustering", "domainMetadata", "inCommitTimestamp", "rowTracking"];
+const WRITE_ONLY: &[&str] =
+    &["allowColumnDefaults", "clustering", "domainMetadata", "inCommitTimestamp", "rowTracking"];
+/// No engine has this feature, so none writes to a table whose files are being moved.
+pub(crate) const RENAMING: &str = "weirRenaming";
 /// Features from before they had names, with the writer version that brought each.
 const LEGACY: &[(&str, i32)] = &[
     ("appendOnly", 2),
@@ -75,8 +78,18 @@ impl Protocol {
             READ.contains(feature) || WRITE_ONLY.contains(feature) || since(feature).is_some()
         };
         match self.features().into_iter().find(|feature| !is_supported(feature)) {
+            Some(RENAMING) => plan_err!(
+                "the table is being renamed; if that was cut off, run the same ALTER TABLE .. RENAME TO again"
+            ),
             Some(feature) => not_impl_err!("the table needs the writer feature {feature}, which Weir lacks"),
             None => Ok(()),
+        }
+    }
+
+    /// Has a table with these `properties` get this protocol at least.
+    pub fn ask_for(&self, properties: &mut Properties) {
+        for feature in self.features() {
+            properties.insert(&format!("{}{feature}", keys::FEATURE), "supported".into());
         }
     }
 
@@ -104,6 +117,7 @@ impl Protocol {
             ("generatedColumns", metadata.schema_string.contains("\"delta.generationExpression\"")),
             ("columnMapping", properties.maps_columns()),
             ("identityColumns", metadata.schema_string.contains("\"delta.identity.")),
+            ("allowColumnDefaults", metadata.schema_string.contains("\"CURRENT_DEFAULT\":")),
             ("deletionVectors", properties.is_on(keys::DELETION_VECTORS)),
             ("timestampNtz", metadata.schema_string.contains("ype\":\"timestamp_ntz\"")),
             ("typeWidening", properties.is_on(keys::TYPE_WIDENING) && !self.has("typeWidening-preview")),

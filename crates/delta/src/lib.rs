@@ -4,9 +4,9 @@
 //!
 //! 1. Values and files: `zone`, [`text`], `units`, `lenient`, `types`, `storage`.
 //! 2. The protocol as data: `properties`, `actions`, `features`, `schema`, `row_tracking`,
-//!    `partition`, `size`.
+//!    `table_keys`, `partition`, `size`.
 //! 3. One version of a table: `pruning`, `statistics`, `data_file`, `deletion_vector`, `index`, `snapshot`.
-//! 4. Its history: `log`, and on top of that `transaction`, `history`, `change_feed` and `vacuum`.
+//! 4. Its history: `log`, and on top of that `transaction`, `history`, `change_feed`, `vacuum` and `rename`.
 
 mod actions;
 mod change_feed;
@@ -21,12 +21,14 @@ mod log;
 mod partition;
 mod properties;
 mod pruning;
+mod rename;
 mod row_tracking;
 mod schema;
 mod size;
 mod snapshot;
 mod statistics;
 mod storage;
+mod table_keys;
 pub mod text;
 mod transaction;
 mod types;
@@ -44,7 +46,7 @@ pub use deletion_vector::{read_deletion_vector, write_deletion_vectors};
 pub use file_changes::FileKey;
 pub use history::{Commit, history, version_at};
 pub use index::{FileIndex, Totals};
-pub use log::{SnapshotCache, is_delta_table, snapshot_at, transaction_versions};
+pub use log::{SnapshotCache, is_delta_table, snapshot_at, transaction_versions, transactions};
 pub use partition::{
     LocalTimes, NULL_FOLDER, format_partition_value, normalized_partition_values, partition_values,
     zoneless_columns,
@@ -54,11 +56,13 @@ pub use pruning::{
     Bounds, Equality, KeyValue, LOCAL_DATE, MonotonicExpr, PruningPredicate, ZoneMaps, is_monotonic_cast,
     ranks,
 };
+pub use rename::Rename;
 pub use schema::{ColumnPath, Layout};
 pub use size::{TargetSizes, adaptive_target};
 pub use snapshot::Snapshot;
 pub use statistics::file_statistics;
 pub use storage::{Location, Store, read_ranges};
+pub use table_keys::{ParentKey, TableKey};
 pub use transaction::{CommitResult, Conflict, FileFilter, Transaction};
 pub use types::{
     Column, ColumnMapping, GENERATION, Identity, LINEAGE, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,

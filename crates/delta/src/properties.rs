@@ -43,6 +43,7 @@ pub mod keys {
     pub const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
     pub const STRING_PREFIX_LENGTH: &str = "delta.dataSkippingStringPrefixLength";
     pub const STRUCT_STATS: &str = "delta.checkpoint.writeStatsAsStruct";
+    pub const TABLE_KEYS: &str = "weir.keys";
     pub const TARGET: &str = "delta.targetFileSize";
     pub const TRANSACTION_RETENTION: &str = "delta.setTransactionRetentionDuration";
     pub const TYPE_WIDENING: &str = "delta.enableTypeWidening";
@@ -118,6 +119,9 @@ impl Properties {
             if lower.starts_with(keys::FEATURE) {
                 return self.ask_for_feature(key.get(keys::FEATURE.len()..).unwrap_or_default(), value);
             }
+            if key == keys::TABLE_KEYS {
+                return plan_err!("{key} holds the table's keys; change them with ADD and DROP CONSTRAINT");
+            }
             if lower.starts_with("delta.") {
                 return plan_err!("{key} is not a Delta table property that can be set");
             }
@@ -176,6 +180,20 @@ impl Properties {
         self.0.remove(&name)
     }
 
+    /// Whether the table keeps state of its own under `key`, which nobody sets or unsets.
+    pub fn is_bookkeeping(key: &str) -> bool {
+        key == keys::MAX_COLUMN_ID
+            || key.starts_with("delta.rowTracking.materialized")
+            || key.starts_with("delta.inCommitTimestampEnablement")
+    }
+
+    /// Those that a copy of the table takes over.
+    pub fn declared(&self) -> Self {
+        let mut declared = self.clone();
+        declared.0.retain(|key, _| !Self::is_bookkeeping(key) && key != keys::TABLE_KEYS);
+        declared
+    }
+
     pub fn flag(&self, key: &str) -> Option<bool> {
         self.get(key).map(|value| ["true", "auto", "legacy"].iter().any(|on| on.eq_ignore_ascii_case(value)))
     }
@@ -188,7 +206,7 @@ impl Properties {
         self.get(key).map(|value| parse_size(key, value, 1)).transpose()
     }
 
-    pub(crate) fn parse<T: FromStr>(&self, key: &str) -> Option<T> {
+    pub fn parse<T: FromStr>(&self, key: &str) -> Option<T> {
         self.get(key)?.parse().ok()
     }
 

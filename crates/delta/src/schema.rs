@@ -243,9 +243,29 @@ impl Layout {
         Some(self.walk(path)?.into_iter().map(|column| column.physical_name(self.mapping)).collect())
     }
 
+    pub fn names_of(&self, path: &ColumnPath) -> Vec<String> {
+        self.walk(path).unwrap_or_default().iter().map(|column| column.name.clone()).collect()
+    }
+
     /// The names of `path`, joined by dots.
     pub fn name_of(&self, path: &ColumnPath) -> String {
-        self.walk(path).unwrap_or_default().iter().map(|column| &column.name).join(".")
+        self.names_of(path).join(".")
+    }
+}
+
+impl Metadata {
+    /// Carries over the properties that must outlive a definition. Otherwise column ids would be used twice, and
+    /// commit times would go back to those of files.
+    pub fn keep_permanent_properties(&mut self, before: &Self) {
+        let last_id = [&*self, before].map(|it| it.configuration.parse::<i64>(keys::MAX_COLUMN_ID));
+        if let Some(id) = last_id.into_iter().flatten().max() {
+            self.configuration.insert(keys::MAX_COLUMN_ID, id.to_string());
+        }
+        for (key, value) in
+            before.configuration.iter().filter(|it| it.0.to_lowercase().contains("incommittimestamp"))
+        {
+            self.configuration.insert(key, value.into());
+        }
     }
 }
 

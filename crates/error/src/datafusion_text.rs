@@ -32,6 +32,21 @@ pub(crate) fn os_error_in(message: &str) -> Option<std::io::Error> {
     Some(std::io::Error::from_raw_os_error(code.parse().ok()?))
 }
 
+/// The message of a syntax error, cut around the number of its line.
+pub(crate) fn around_line(message: &str) -> Option<(&str, u64, &str)> {
+    let start = message.rfind(" at Line: ")? + " at Line: ".len();
+    let (line, column) = message[start..].split_once(", Column: ")?;
+    column.parse::<u64>().ok()?;
+    Some((&message[..start], line.parse().ok()?, &message[start + line.len()..]))
+}
+
+/// The column or the function that a message says there is none of.
+pub(crate) fn unknown_name(message: &str) -> Option<&str> {
+    let rest =
+        ["No field named ", "Invalid function "].iter().find_map(|start| message.strip_prefix(start))?;
+    Some(rest.split_whitespace().next()?.trim_matches(['.', '\'', '"']))
+}
+
 /// Arrow's types, whose names no user would write, and text in quotes, which is left as it is.
 static TYPES: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(

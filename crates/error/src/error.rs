@@ -42,9 +42,9 @@ impl Error {
         self.class
     }
 
-    /// This error, as that of the statement at `line` of a script.
-    pub fn at_line(self, line: u64) -> Self {
-        Self { message: format!("in the statement at line {line}: {}", self.message), ..self }
+    /// With another message, which may be a little longer than the limit.
+    pub(crate) fn reworded(self, message: String) -> Self {
+        Self { message, ..self }
     }
 }
 

@@ -6,9 +6,11 @@
 mod class;
 pub mod datafusion_text;
 mod error;
+mod script;
 mod secrets;
 mod store_text;
 
 pub use class::ErrorClass;
 pub use error::{Error, SERIAL_MARK};
+pub use script::Place;
 pub use secrets::without_secrets;

@@ -13,12 +13,18 @@ use weir_coordinator::{OptionError, Session};
 use weir_spark_sql::CATALOG;
 
 use crate::connection::Client;
+use crate::fields;
 use crate::messages::{encoded, invalid, no_transactions};
 
 /// Returns the connection's [`weir_coordinator::Progress`] as JSON.
 pub const PROGRESS_ACTION: &str = "weir.Progress";
+/// Cancels the session's latest statement. Unlike a dropped call, that still tells its client how it ended.
+pub const CANCEL_ACTION: &str = "weir.Cancel";
+/// Takes a JSON list of statements. Returns `{"Ok": [..]}` with the [`weir_coordinator::Reach`] of each, or
+/// `{"Err": [position, message]}`.
+pub const CHECK_ACTION: &str = "weir.Check";
 
-pub(crate) const NAMES: [&str; 8] = [
+pub(crate) const NAMES: [&str; 10] = [
     "CreatePreparedStatement",
     "ClosePreparedStatement",
     "CancelFlightInfo",
@@ -27,6 +33,8 @@ pub(crate) const NAMES: [&str; 8] = [
     "GetSessionOptions",
     "CloseSession",
     PROGRESS_ACTION,
+    CANCEL_ACTION,
+    CHECK_ACTION,
 ];
 
 /// Returns the encoded result, if the action has one.
@@ -46,8 +54,8 @@ pub(crate) async fn do_action(client: &Client, action: Action) -> Result<Option<
             }
             let (result, parameters) = session.describe(&request.query).await?;
             let prepared = ActionCreatePreparedStatementResult {
-                dataset_schema: encoded(&result)?,
-                parameter_schema: encoded(&parameters)?,
+                dataset_schema: encoded(&fields::of_result(&result))?,
+                parameter_schema: encoded(&fields::of_parameters(&parameters))?,
                 prepared_statement_handle: client.client_session().prepare(&request.query)?,
             };
             prepared.as_any().encode_to_vec()
@@ -88,6 +96,15 @@ pub(crate) async fn do_action(client: &Client, action: Action) -> Result<Option<
             Code { code: CLOSED }.encode_to_vec()
         }
         PROGRESS_ACTION => serde_json::to_vec(&session.progress()).map_err(invalid)?,
+        CANCEL_ACTION => {
+            session.cancel();
+            return Ok(None);
+        }
+        CHECK_ACTION => {
+            let statements: Vec<String> = serde_json::from_slice(&action.body).map_err(invalid)?;
+            let checked = session.check(&statements.iter().map(String::as_str).collect::<Vec<_>>()).await;
+            serde_json::to_vec(&checked.map_err(|(at, error)| (at, error.to_string()))).map_err(invalid)?
+        }
         "BeginTransaction" | "EndTransaction" | "BeginSavepoint" | "EndSavepoint" => {
             return Err(no_transactions());
         }

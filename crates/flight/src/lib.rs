@@ -5,6 +5,8 @@
 
 mod actions;
 mod connection;
+mod fields;
+mod keys;
 mod messages;
 mod metadata;
 mod put;
@@ -13,5 +15,5 @@ mod service;
 mod sessions;
 mod tickets;
 
-pub use actions::PROGRESS_ACTION;
+pub use actions::{CANCEL_ACTION, CHECK_ACTION, PROGRESS_ACTION};
 pub use server::serve_flight;

@@ -4,22 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::Schema;
 use arrow_flight::sql::metadata::{SqlInfoDataBuilder, XdbcTypeInfo, XdbcTypeInfoDataBuilder};
 use arrow_flight::sql::{Command, Nullable, Searchable, SqlInfo, XdbcDataType};
 use tonic::Status;
 use weir_coordinator::{Answer, Session};
-use weir_delta::Column;
 use weir_spark_sql::{CATALOG, TableName};
 
 use crate::messages::invalid;
+use crate::{fields, keys};
 
 pub(crate) async fn answer(session: &Session, command: Command) -> Result<Answer, Status> {
     rows(session, command).await.map(Answer::of_rows)
 }
 
 async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status> {
-    let no_rows = |fields: Vec<Field>| Ok(RecordBatch::new_empty(Arc::new(Schema::new(fields))));
+    let wanted = |catalog, schema, table| keys::Wanted { catalog, schema, table };
     let built = match command {
         Command::CommandGetSqlInfo(query) => {
             query.into_builder(&sql_info().build().map_err(invalid)?).build()
@@ -46,14 +46,15 @@ async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status
             let zone = session.time_zone();
             let tables = session.tables(|schema| may_match(schema, &schemas)).await?;
             for (schema, name, is_view) in tables.into_iter().filter(|it| may_match(&it.1, &names)) {
-                let table = TableName::Named { schema: Some(schema.clone()), name: name.clone() };
+                let table = TableName::within(&schema, &name);
                 // A table that cannot be read is still listed, without columns.
                 let columns = if builder.include_schema() {
                     session.columns(&table).await.unwrap_or_default()
                 } else {
                     Vec::new()
                 };
-                let fields: Vec<_> = columns.iter().filter_map(|column| field_of(column, &zone)).collect();
+                let fields: Vec<_> =
+                    columns.iter().filter_map(|column| fields::of_column(column, &zone)).collect();
                 builder
                     .append(
                         CATALOG,
@@ -73,31 +74,23 @@ async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status
             )])
             .map_err(invalid);
         }
-        Command::CommandGetPrimaryKeys(_) => {
-            return no_rows(
-                [
-                    key_fields(""),
-                    vec![
-                        Field::new("key_name", DataType::Utf8, true),
-                        Field::new("key_sequence", DataType::Int32, false),
-                    ],
-                ]
-                .concat(),
-            );
+        Command::CommandGetPrimaryKeys(it) => {
+            return keys::primary(session, wanted(it.catalog, it.db_schema, it.table)).await;
         }
-        Command::CommandGetExportedKeys(_)
-        | Command::CommandGetImportedKeys(_)
-        | Command::CommandGetCrossReference(_) => {
-            let mut fields = [
-                key_fields("pk_"),
-                key_fields("fk_"),
-                vec![Field::new("key_sequence", DataType::Int32, false)],
-            ]
-            .concat();
-            fields.extend(["fk_key_name", "pk_key_name"].map(|name| Field::new(name, DataType::Utf8, true)));
-            fields
-                .extend(["update_rule", "delete_rule"].map(|name| Field::new(name, DataType::UInt8, false)));
-            return no_rows(fields);
+        Command::CommandGetExportedKeys(it) => {
+            return keys::foreign(session, Some(wanted(it.catalog, it.db_schema, it.table)), None).await;
+        }
+        Command::CommandGetImportedKeys(it) => {
+            return keys::foreign(session, None, Some(wanted(it.catalog, it.db_schema, it.table))).await;
+        }
+        Command::CommandGetCrossReference(it) => {
+            let parent = wanted(it.pk_catalog, it.pk_db_schema, it.pk_table);
+            return keys::foreign(
+                session,
+                Some(parent),
+                Some(wanted(it.fk_catalog, it.fk_db_schema, it.fk_table)),
+            )
+            .await;
         }
         other => {
             return Err(Status::unimplemented(format!("not supported: the command {}", other.type_url())));
@@ -112,19 +105,6 @@ fn may_match(name: &str, pattern: &Option<String>) -> bool {
         arrow::compute::like(&StringArray::from(vec![name]), &StringArray::new_scalar(pattern))
             .map_or(true, |it| it.value(0))
     })
-}
-
-fn key_fields(prefix: &str) -> Vec<Field> {
-    let names =
-        [("catalog_name", true), ("db_schema_name", true), ("table_name", false), ("column_name", false)];
-    names.map(|(name, nullable)| Field::new(format!("{prefix}{name}"), DataType::Utf8, nullable)).into()
-}
-
-fn field_of(column: &Column, zone: &str) -> Option<Field> {
-    let kind = column.query_type(zone).ok()?;
-    let kind = if kind.is_string() { DataType::Utf8 } else { kind };
-    let name = ("ARROW:FLIGHT:SQL:TYPE_NAME".into(), column.kind.to_string().to_uppercase());
-    Some(Field::new(&column.name, kind, column.nullable).with_metadata([name].into()))
 }
 
 fn type_info() -> XdbcTypeInfoDataBuilder {

@@ -14,7 +14,7 @@ use weir_coordinator::{Answer, Coordinator};
 
 use crate::connection::Client;
 use crate::messages::{command_of, encoded, invalid, no_transactions};
-use crate::{actions, metadata, put};
+use crate::{actions, fields, metadata, put};
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, std::result::Result<T, Status>>;
@@ -36,6 +36,7 @@ async fn plan_or_run(
         }
         other => metadata::answer(client.session(), other).await?,
     };
+    let answer = Answer { schema: fields::of_result(&answer.schema), ..answer };
     let info = FlightInfo::new().try_with_schema(&answer.schema).map_err(invalid)?.with_ordered(true);
     // The endpoint has no location, since a client may not be able to reach this process by its own address.
     let endpoint = FlightEndpoint::new().with_ticket(client.tickets.issue(answer).await?);
@@ -82,7 +83,7 @@ impl FlightService for Service {
             }
             other => metadata::answer(client.session(), other).await?.schema,
         };
-        Ok(Response::new(SchemaResult { schema: encoded(&schema)? }))
+        Ok(Response::new(SchemaResult { schema: encoded(&fields::of_result(&schema))? }))
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {

@@ -1,6 +1,6 @@
 //! From SQL text to a logical plan with Spark's meaning. It does no I/O: tables come from a [`Resolver`].
 //!
-//! 1. [`substitute`] fills in `${name}`, `:name` and `IDENTIFIER(..)`.
+//! 1. [`read_script`] cuts a script or a notebook into statements, and [`substitute`] fills in `${name}`, `:name` and `IDENTIFIER(..)`.
 //! 2. `lexer` folds names to lower case, and remembers their [`Spellings`].
 //! 3. `parser` reads Delta's [`Statement`]s itself, and leaves queries and expressions to `sqlparser`.
 //! 4. `allowed` refuses the syntax that is not planned.
@@ -20,6 +20,8 @@ mod lexer;
 mod lineage;
 mod names;
 mod nodes;
+mod notebook;
+mod parameter_types;
 mod parser;
 mod plans;
 mod portable;
@@ -41,23 +43,25 @@ mod variables;
 pub use analyzer::{analyzer_rules, coerce, without_added_zero};
 pub use binder::{Binder, SqlContext, declared_types, parser_options};
 pub use file_options::with_spark_defaults;
-pub use lexer::{DESCRIBE, is_complete, split_script};
+pub use lexer::{DESCRIBE, is_complete};
 pub use names::{CATALOG, TableName, quoted, string_literal};
 pub use nodes::{NoKeys, Once};
+pub use notebook::{Step, read_script, statements_of};
+pub use parameter_types::ParameterTypes;
 pub use parser::{
     Parsed, parse, parse_column_types, parse_function, parse_stored_expression, parse_table_name,
 };
 pub use plans::{columns_of, has_own_expression, keeping_names};
-pub use portable::{check_portable_operands, check_portable_sql, has_exact_type};
+pub use portable::{check_portable_default, check_portable_operands, check_portable_sql, has_exact_type};
 pub use relation::{BoundQuery, Relation};
 pub use resolver::{FunctionSource, NameScope, Resolver, TableArguments, TimeTravel};
 pub use rewrite::column_name;
 pub use sealing::SealLambdas;
 pub use spellings::{DoubleQuotes, Spellings};
 pub use statement::{
-    Alteration, Change, Clause, ColumnChange, CopyInto, CreateFunction, CreateTable, CreateView, Description,
-    Effect, Export, FunctionBody, IfExists, IndexChange, Insert, Optimize, Position, Replace, Show,
-    Statement, VariableChange,
+    Alteration, Change, Clause, CloneOf, ColumnChange, CopyInto, CreateFunction, CreateTable, CreateView,
+    Description, Effect, Export, FunctionBody, IfExists, IndexChange, Insert, KeyDefinition, Optimize,
+    Position, Replace, Show, Statement, VariableChange, ViewChange,
 };
 pub use substitution::substitute;
 pub use syntax::table;

@@ -21,6 +21,10 @@ pub enum TableName {
 }
 
 impl TableName {
+    pub fn within(schema: &str, name: &str) -> Self {
+        Self::Named { schema: Some(schema.into()), name: name.into() }
+    }
+
     pub(crate) fn of(name: &ObjectName, spellings: &Spellings) -> Result<Self> {
         let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
         let named = |schema: Option<&Ident>, name| Self::Named {

@@ -20,10 +20,11 @@ pub enum Statement {
         value: Option<String>,
     },
     Reset(Option<String>),
-    /// The value of `${name}` and `:name`.
+    /// The value of `${name}` and `:name`. A widget's `is_default`, and leaves a value that is there.
     SetText {
         name: String,
         text: String,
+        is_default: bool,
     },
     Variables(VariableChange),
     /// Without a name, the default schema.
@@ -48,6 +49,13 @@ pub enum Statement {
         name: TableName,
         is_view: bool,
         if_exists: bool,
+        /// Whether shallow clones may lose their files.
+        force: bool,
+    },
+    Rename {
+        name: TableName,
+        is_view: bool,
+        to: TableName,
     },
     CreateFunction(CreateFunction),
     DropFunction {
@@ -61,6 +69,10 @@ pub enum Statement {
     Alter {
         table: TableName,
         alteration: Alteration,
+    },
+    AlterView {
+        name: TableName,
+        change: ViewChange,
     },
     Index {
         table: TableName,
@@ -78,8 +90,8 @@ pub enum Statement {
         partitioned_by: Vec<Column>,
         has_statistics: bool,
     },
-    /// One that only refreshes or warms something in Spark. The table must exist.
-    NoOp(TableName),
+    /// One that only refreshes or warms something in Spark, or removes a widget. The table must exist.
+    NoOp(Option<TableName>),
     Vacuum {
         table: TableName,
         hours: Option<f64>,
@@ -95,7 +107,9 @@ impl Statement {
             Self::CreateView(view) => !view.is_temporary,
             Self::CreateFunction(CreateFunction { is_temporary, .. })
             | Self::DropFunction { is_temporary, .. } => !is_temporary,
-            Self::Drop { name: TableName::Named { schema: None, name }, .. } => {
+            Self::Drop { name: TableName::Named { schema: None, name }, .. }
+            | Self::Rename { name: TableName::Named { schema: None, name }, .. }
+            | Self::AlterView { name: TableName::Named { schema: None, name }, .. } => {
                 !temporary.contains_key(&name.to_lowercase())
             }
             Self::Query(_)
@@ -106,6 +120,7 @@ impl Statement {
             | Self::Use(_)
             | Self::Kill(_)
             | Self::NoOp(_) => false,
+            Self::Vacuum { .. } => true,
             other => !other.only_returns_rows(),
         }
     }
@@ -123,7 +138,11 @@ impl Statement {
     pub fn only_returns_rows(&self) -> bool {
         matches!(
             self,
-            Self::Explain { .. } | Self::Show(_) | Self::Describe { .. } | Self::Set { value: None, .. }
+            Self::Explain { .. }
+                | Self::Show(_)
+                | Self::Describe { .. }
+                | Self::Set { value: None, .. }
+                | Self::Vacuum { dry_run: true, .. }
         )
     }
 }
@@ -159,6 +178,21 @@ pub enum Show {
         pattern: Option<String>,
         only_views: bool,
     },
+    /// `SHOW TABLE EXTENDED`.
+    TableFacts {
+        schema: Option<String>,
+        pattern: Option<String>,
+    },
+    Columns(TableName),
+    /// `SHOW CREATE TABLE`.
+    Definition(TableName),
+    /// Those that have these values.
+    Partitions {
+        table: TableName,
+        values: Vec<(String, Option<Expr>)>,
+    },
+    /// `DESCRIBE QUERY`.
+    Query(Box<Query>),
     Functions {
         schema: Option<String>,
         pattern: Option<String>,
@@ -192,13 +226,25 @@ pub enum IfExists {
     Replace,
 }
 
+/// A name and a comment.
+pub(crate) type ViewColumn = (String, Option<String>);
+
 #[derive(Clone, Debug)]
 pub struct CreateView {
     pub name: TableName,
     pub if_exists: IfExists,
     pub is_temporary: bool,
-    pub columns: Vec<String>,
+    pub columns: Vec<ViewColumn>,
+    pub comment: Option<String>,
+    pub properties: Vec<(String, String)>,
     pub sql: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum ViewChange {
+    Query(String),
+    /// Its comments or its properties.
+    Notes(Alteration),
 }
 
 #[derive(Clone, Debug)]
@@ -242,7 +288,26 @@ pub struct CreateTable {
     pub location: Option<String>,
     pub comment: Option<String>,
     pub properties: Vec<(String, String)>,
+    pub keys: Vec<KeyDefinition>,
     pub query: Option<Box<Query>>,
+    /// The table whose definition it takes.
+    pub like: Option<TableName>,
+    pub clone: Option<CloneOf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CloneOf {
+    pub source: TableName,
+    pub travel: Option<(String, Box<Expr>)>,
+    pub is_shallow: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyDefinition {
+    pub name: Option<String>,
+    pub columns: Vec<String>,
+    /// The table that a foreign key refers to, and its columns unless they are its primary key.
+    pub parent: Option<(TableName, Vec<String>)>,
 }
 
 impl CreateTable {
@@ -257,7 +322,10 @@ impl CreateTable {
             location: None,
             comment: None,
             properties: Vec::new(),
+            keys: Vec::new(),
             query: None,
+            like: None,
+            clone: None,
         }
     }
 }
@@ -315,12 +383,27 @@ pub enum Effect {
 #[derive(Clone, Debug)]
 pub enum Alteration {
     Set(Vec<(String, String)>),
-    Unset { keys: Vec<String>, if_exists: bool },
+    Unset {
+        keys: Vec<String>,
+        if_exists: bool,
+    },
     ClusterBy(Vec<Vec<String>>),
     Columns(Vec<(Vec<String>, ColumnChange)>),
     Comment(Option<String>),
-    AddConstraint { name: String, sql: String },
-    DropConstraint { name: String, if_exists: bool },
+    AddConstraint {
+        name: String,
+        sql: String,
+    },
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
+    AddKey(KeyDefinition),
+    /// The foreign key of these columns, or without any the primary key.
+    DropKey {
+        columns: Vec<String>,
+        if_exists: bool,
+    },
 }
 
 /// A column is the path of names to it, or to a struct's field.
@@ -349,6 +432,8 @@ pub struct Optimize {
     pub purge: bool,
     pub predicate: Option<Expr>,
     pub zorder_by: Vec<Vec<String>>,
+    /// Fabric's `VORDER`, which is not applied.
+    pub vorder: bool,
 }
 
 /// A change to the column or the field at some path.
@@ -360,6 +445,7 @@ pub enum ColumnChange {
     Retype(weir_delta::Type),
     Nullable(bool),
     Comment(Option<String>),
+    Default(Option<String>),
     Move(Position),
 }
 

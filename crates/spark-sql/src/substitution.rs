@@ -10,7 +10,7 @@ use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
 use crate::lexer::{Cursor, MAX_SQL_BYTES, parameter_name, scan, unescaped};
-use crate::names::{quoted, string_literal};
+use crate::names::{CATALOG, quoted, string_literal};
 use crate::variables::Variables;
 
 /// `sql` with its values. `${name}` is left alone unless `fills_braces`.
@@ -150,10 +150,12 @@ fn identifier(tokens: &Tokens, at: usize, variables: &Variables) -> Result<Repla
         return Ok(None);
     }
     let (mut name, mut end) = (String::new(), at + 2);
+    let mut is_known = true;
     while *token(end) != Token::RParen {
         match token(end) {
             Token::SingleQuotedString(text) => name += &unescaped(text, '\''),
             Token::Word(it) if it.quote_style == Some('"') => name += &unescaped(&it.value, '"'),
+            Token::Word(it) if variables.is_unknown(&it.value.to_lowercase()) => is_known = false,
             Token::Word(it)
                 if let Some(Some(text)) =
                     variables.value(&it.value.to_lowercase()).and_then(|it| it.try_as_str()) =>
@@ -166,6 +168,8 @@ fn identifier(tokens: &Tokens, at: usize, variables: &Variables) -> Result<Repla
         check_size(&name)?;
         end += 1;
     }
+    // This name parses wherever any does.
+    let name = if is_known { name } else { CATALOG.into() };
     let (scanned, is_call) = (scan(&name).unwrap_or_default(), *token(end + 1) == Token::LParen);
     let part = |tokens: &[TokenWithSpan]| match tokens {
         // Functions are found only by their bare names.

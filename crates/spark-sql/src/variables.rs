@@ -1,6 +1,6 @@
 //! What a session has given names to: the values of `DECLARE`, and the texts of `${name}` and `:name`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion_common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
@@ -20,6 +20,8 @@ const MAX_BYTES: usize = 16 << 20;
 pub struct Variables {
     values: HashMap<String, ScalarValue>,
     texts: HashMap<String, String>,
+    /// While a script is checked: the variables that it will have set by then.
+    unknown: HashSet<String>,
     /// The name of the table function whose body is being planned, and its arguments.
     call: Option<(String, HashMap<String, ScalarValue>)>,
 }
@@ -31,7 +33,7 @@ impl Variables {
 
     /// These variables within the table function `name`.
     pub(crate) fn with_arguments(&self, name: &str, arguments: HashMap<String, ScalarValue>) -> Self {
-        Self { values: self.values.clone(), texts: HashMap::new(), call: Some((name.into(), arguments)) }
+        Self { values: self.values.clone(), call: Some((name.into(), arguments)), ..Self::default() }
     }
 
     /// The variable or the argument that `path` starts with, for [`VARIABLE`], and how many of the names that takes.
@@ -63,6 +65,14 @@ impl Variables {
         self.check_room(name.len() + value.size())?;
         self.values.insert(name.into(), value);
         Ok(())
+    }
+
+    pub fn set_unknown(&mut self, name: &str) {
+        self.unknown.insert(name.into());
+    }
+
+    pub(crate) fn is_unknown(&self, name: &str) -> bool {
+        self.unknown.contains(name)
     }
 
     pub fn set_text(&mut self, name: &str, text: &str) -> Result<()> {

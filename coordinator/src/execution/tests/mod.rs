@@ -33,6 +33,8 @@ fn listing(sizes: &[u64]) -> FileListing {
         ),
         pruning: PruningPredicate::ALWAYS,
         is_selected: false,
+        is_limited: false,
+        is_count: false,
         indexes: None,
         files: Candidates::from_mask(BooleanBuffer::new_set(sizes.len())),
         probes: vec![(Probe { filter: 0, comparison: Comparison::Equal }, col("id", &schema).unwrap())],

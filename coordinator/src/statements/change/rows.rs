@@ -13,7 +13,7 @@ use weir_worker::{FILE, ROW};
 use super::structs::{check_fields, keeping_other_fields};
 use super::{ChangePlanner, Side, conditions, template};
 use crate::settings::Setting;
-use crate::write::assign;
+use crate::write::{assign, is_default};
 
 impl ChangePlanner<'_> {
     /// The new rows of clause number `at`. For an update, `table` has just the rows that the clause changes,
@@ -28,6 +28,7 @@ impl ChangePlanner<'_> {
         let (layout, is_update) = (&self.target.layout, side != Side::OnlyInSource);
         let (paths, mut selected): (Vec<_>, Vec<_>) =
             self.assignments(&clauses[at].effect)?.into_iter().unzip();
+        let defaults = self.take_defaults(&paths, &mut selected)?;
         let tracked = if is_update { self.target.metadata.tracked_columns() } else { Vec::new() };
         if is_update {
             let names =
@@ -60,8 +61,8 @@ impl ChangePlanner<'_> {
             if is_update && !own.is_empty() && Identity::of(column).is_some() {
                 return plan_err!("the identity column {} cannot be updated", column.name);
             }
-            let is_derived = own.is_empty() && column.generation().is_some();
-            values.push(with_fields(column, old, &own)?.filter(|_| !is_derived));
+            let is_left_to_table = defaults.contains(&at) || own.is_empty() && column.generation().is_some();
+            values.push(with_fields(column, old, &own)?.filter(|_| !is_left_to_table));
         }
         // An updated row keeps its id, and takes the version of its new file.
         let kept = tracked.iter().zip(columns.by_ref()).map(|(column, old)| match column.tracked() {
@@ -71,6 +72,24 @@ impl ChangePlanner<'_> {
         let mut extra = kept.collect_vec();
         extra.extend(columns.zip([FILE, ROW]).map(|(origin, name)| origin.alias(name)));
         assign(self.context, layout, &plan, values, extra)
+    }
+
+    /// The columns that are assigned `DEFAULT`, which becomes `NULL` among `values`. A column of that name comes first.
+    fn take_defaults(&self, paths: &[ColumnPath], values: &mut [ast::Expr]) -> Result<Vec<usize>> {
+        let in_source = self.source.iter().flat_map(|source| &source.rows.relation.names);
+        let mut names = self.target.layout.columns.iter().map(|column| &column.name).chain(in_source);
+        let (is_column, mut columns) = (names.any(|name| name.eq_ignore_ascii_case("default")), Vec::new());
+        for (path, value) in paths.iter().zip(values).filter(|(_, value)| is_default(value) && !is_column) {
+            if !path.fields.is_empty() {
+                return plan_err!(
+                    "the field {} has no default; only a column can",
+                    self.target.layout.name_of(path)
+                );
+            }
+            *value = ast::Expr::value(ast::Value::Null);
+            columns.push(path.column);
+        }
+        Ok(columns)
     }
 
     fn evolves(&self) -> bool {

@@ -65,6 +65,12 @@ pub(super) async fn copy_into(context: &Context, binder: Binder<'_>, statement: 
     counts(insert::insert_as(context, binder, &insert, (target, base), "COPY INTO", actions).await?.affected)
 }
 
+/// How the ids of a table's loaded files begin. A table that is replaced gets a new time of creation, and so forgets
+/// what the old one loaded.
+pub(super) fn load_prefix(table: &weir_delta::Metadata) -> String {
+    format!("weir.copyInto/{}/", table.created_time.unwrap_or_default())
+}
+
 /// The files that the table has not loaded, if there are any, and the ids that record them.
 async fn new_files(
     context: &Context,
@@ -73,8 +79,7 @@ async fn new_files(
     reader: &Reader,
 ) -> Result<Option<(Vec<String>, Listing)>> {
     let (loaded, mut place, mut new) = (transaction_versions(table).await?, None, Vec::new());
-    // A table that is replaced gets a new time of creation, and so forgets what the old one loaded.
-    let prefix = format!("weir.copyInto/{}", table.metadata.created_time.unwrap_or_default());
+    let prefix = load_prefix(&table.metadata);
     let access = context.catalog().access();
     for source in &statement.sources {
         let Listing { folder, files } = reader.list(access, source).await?;
@@ -87,9 +92,8 @@ async fn new_files(
         {
             return plan_err!("there is no file at {source}");
         }
-        let named = files
-            .into_iter()
-            .map(|file| (format!("{prefix}/{}", weir_formats::url_of(&folder, &file)), file));
+        let named =
+            files.into_iter().map(|file| (format!("{prefix}{}", weir_formats::url_of(&folder, &file)), file));
         new.extend(named.filter(|(app_id, _)| statement.force || !loaded.contains_key(app_id)));
         place = Some(folder);
     }

@@ -3,6 +3,7 @@
 //! A folder of the warehouse with a Delta log is a table, with no record of it anywhere else.
 //! Views, external tables, functions and empty schemas are [`records`].
 
+mod clones;
 mod listing;
 mod records;
 
@@ -13,6 +14,7 @@ use futures::future::OptionFuture;
 use weir_delta::{Location, Snapshot, SnapshotCache, is_delta_table};
 use weir_index::IndexCache;
 
+pub use self::clones::Borrower;
 use self::listing::Folders;
 pub use self::records::Shelf;
 use crate::access::Access;
@@ -100,7 +102,7 @@ impl Catalog {
         Ok(match self.record(Shelf::Relations(schema), name).await?.map(|record| record.content) {
             Some(Content::View(view)) => Some(Place::View(view)),
             Some(Content::External { location }) => Some(Place::External(Location::parse(&location)?)),
-            Some(Content::Schema | Content::Function(_)) | None => None,
+            Some(Content::Schema | Content::Function(_) | Content::Clone { .. }) | None => None,
         })
     }
 

@@ -1,9 +1,10 @@
-//! What the catalog stores: one JSON file for each schema, view, external table and function.
+//! What the catalog stores: one JSON file for each schema, view, external table, function and shallow clone.
 //!
-//! `_weir/schemas/SCHEMA.json`, `_weir/names/SCHEMA/NAME.json` and `_weir/functions/SCHEMA/NAME.json`, with the
-//! names in lower case.
+//! `_weir/schemas/SCHEMA.json`, `_weir/names/SCHEMA/NAME.json`, `_weir/functions/SCHEMA/NAME.json` and
+//! `_weir/clones/ID.json`, with the names in lower case.
 
 use datafusion_common::{Result, exec_datafusion_err, not_impl_err};
+use futures::{StreamExt, stream};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use super::Catalog;
 use crate::entry::Record;
 
 const FORMAT_VERSION: u32 = 1;
+const CONCURRENT_READS: usize = 16;
 
 /// Records whose names must differ.
 #[derive(Clone, Copy)]
@@ -21,6 +23,7 @@ pub enum Shelf<'a> {
     /// The views and external tables of a schema.
     Relations(&'a str),
     Functions(&'a str),
+    Clones,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,13 +41,19 @@ impl Catalog {
     /// A damaged one is left out.
     pub async fn records(&self, shelf: Shelf<'_>) -> Result<Vec<Record>> {
         let mut records = Vec::new();
-        for file in self.warehouse.store().list_with_delimiter(Some(&self.folder(shelf))).await?.objects {
-            match self.read(&file.location).await {
+        for read in self.read_all(shelf).await? {
+            match read {
                 Ok(record) => records.extend(record),
                 Err(error) => tracing::warn!(%error, "left out of a listing"),
             }
         }
         Ok(records)
+    }
+
+    pub(super) async fn read_all(&self, shelf: Shelf<'_>) -> Result<Vec<Result<Option<Record>>>> {
+        let files = self.warehouse.store().list_with_delimiter(Some(&self.folder(shelf))).await?.objects;
+        let reads = stream::iter(files).map(|file| async move { self.read(&file.location).await });
+        Ok(reads.buffered(CONCURRENT_READS).collect().await)
     }
 
     /// Returns false if a record of its name is there, and is not to be replaced.
@@ -87,6 +96,7 @@ impl Catalog {
         let own = self.warehouse.root().clone().join("_weir");
         match shelf {
             Shelf::Schemas => own.join("schemas"),
+            Shelf::Clones => own.join("clones"),
             Shelf::Relations(schema) => own.join("names").join(schema.to_lowercase()),
             Shelf::Functions(schema) => own.join("functions").join(schema.to_lowercase()),
         }

@@ -15,6 +15,9 @@ use crate::storage::{Location, found};
 /// The fields of a `commitInfo` in which Weir names the table that the commit was made for.
 pub(crate) const TABLE_ID: &str = "weirTableId";
 pub(crate) const TABLE_CREATED: &str = "weirTableCreatedTime";
+/// How the text begins that holds the place of the first commit while a table's files arrive. It is no JSON, so
+/// that no engine reads a part of the log as the table.
+pub(crate) const CLAIM: &str = "Weir claim, version 1: the table that is being renamed to this one is ";
 
 pub(crate) struct CommitFile {
     pub(crate) version: u64,
@@ -34,6 +37,11 @@ impl CommitFile {
 
     pub(crate) fn actions(&self) -> impl Iterator<Item = Result<Action>> {
         let damaged = |error| {
+            if self.bytes.starts_with(CLAIM.as_bytes()) {
+                return ErrorClass::Invalid.error(
+                    "another table is being renamed to it; if that was cut off, run the same ALTER TABLE .. RENAME TO again",
+                );
+            }
             ErrorClass::Damaged.error(format!("version {} of the log is damaged: {error}", self.version))
         };
         actions_in(&self.bytes).map(move |action| action.map_err(damaged))

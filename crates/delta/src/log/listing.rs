@@ -13,7 +13,7 @@ use crate::storage::Location;
 pub(super) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Commit,
     /// The commits from the file's version to `last`, as one.
     Compacted {
@@ -27,7 +27,7 @@ pub(super) enum Kind {
 }
 
 /// The version and the kind of a file that lies in the log's own folder.
-pub(super) fn classify(table: &Location, file: &ObjectMeta) -> Option<(u64, Kind)> {
+pub(crate) fn classify(table: &Location, file: &ObjectMeta) -> Option<(u64, Kind)> {
     parse_name(file.location.prefix_match(&table.log())?.exactly_one().ok()?.as_ref())
 }
 

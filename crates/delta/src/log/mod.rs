@@ -19,11 +19,11 @@ use parking_lot::Mutex;
 
 pub(crate) use self::checkpoint_writer::write_checkpoint;
 pub(crate) use self::cleanup::clean_log;
-pub(crate) use self::commit_file::{CommitFile, TABLE_CREATED, TABLE_ID};
-pub(crate) use self::listing::Listing;
-use self::listing::{Kind, classify};
+pub(crate) use self::commit_file::{CLAIM, CommitFile, TABLE_CREATED, TABLE_ID};
+pub(crate) use self::listing::{Kind, Listing, classify};
 use self::replay::ReplayState;
 pub(crate) use self::replay::{ReplayScope, replay};
+use crate::actions::SetTransaction;
 use crate::snapshot::Snapshot;
 use crate::storage::Location;
 
@@ -178,8 +178,12 @@ impl Slot {
 
 /// The version that each application has reached.
 pub async fn transaction_versions(snapshot: &Snapshot) -> Result<HashMap<String, i64>> {
+    Ok(transactions(snapshot).await?.into_iter().map(|txn| (txn.app_id, txn.version)).collect())
+}
+
+/// The `txn` actions that have not expired.
+pub async fn transactions(snapshot: &Snapshot) -> Result<Vec<SetTransaction>> {
     let state = replay(&snapshot.location, Some(snapshot.version), ReplayScope::Transactions).await?;
     let properties = &snapshot.metadata.configuration;
-    let live = state.transactions.into_values().filter(|txn| !txn.has_expired(properties));
-    Ok(live.map(|txn| (txn.app_id, txn.version)).collect())
+    Ok(state.transactions.into_values().filter(|txn| !txn.has_expired(properties)).collect())
 }

@@ -43,24 +43,24 @@ pub(crate) async fn table_status(base: &Snapshot, version: u64) -> Result<TableS
 }
 
 pub(crate) fn dropped<T>(table: &Location) -> Result<T> {
-    exec_err!("the table at {table} was dropped or remade while this statement ran")
+    exec_err!("the table at {table} was dropped, renamed or remade while this statement ran")
 }
 
-/// Withdraws the commit `version`, if it is still there and `is_meant`.
+/// Withdraws the commit `version`, if it is still there and `is_meant`. Returns whether it was.
 pub(crate) async fn withdraw(
     table: &Location,
     version: u64,
     is_meant: impl Fn(&CommitFile) -> bool,
-) -> Result<()> {
-    let Some(stray) = CommitFile::read(table, version).await?.filter(is_meant) else { return Ok(()) };
+) -> Result<bool> {
+    let Some(stray) = CommitFile::read(table, version).await?.filter(is_meant) else { return Ok(false) };
     let (path, previous) = (table.commit(version), CommitFile::read(table, version.saturating_sub(1)).await?);
     // Once the log has reached the stray, others may be committing after it, and a gap would lose
     // their commits.
     let Some(previous) = previous.filter(|_| version > 0) else {
-        return table.storage().delete(vec![path]).await;
+        return table.storage().delete(vec![path]).await.map(|()| true);
     };
     if !Listing::of(table).await?.has_start() {
-        return table.storage().delete(vec![path]).await;
+        return table.storage().delete(vec![path]).await.map(|()| true);
     }
     let mut info = json!({"timestamp": now_millis(), "operation": "WITHDRAWN", "isBlindAppend": true});
     // A commit is overwritten here, so its text is kept.
@@ -68,5 +68,5 @@ pub(crate) async fn withdraw(
     if previous.header("inCommitTimestamp").is_some() {
         info["inCommitTimestamp"] = json!(previous.timestamp() + 1);
     }
-    table.storage().put(&path, format!("{}\n", json!({"commitInfo": info})).into()).await
+    table.storage().put(&path, format!("{}\n", json!({"commitInfo": info})).into()).await.map(|()| true)
 }

@@ -56,6 +56,36 @@ pub(super) async fn sync_parent(path: &Path) -> Result<()> {
     .await
 }
 
+/// Returns false if `to` holds a file.
+pub(crate) async fn rename_folder(from: &Path, to: &Path) -> Result<bool> {
+    let from = LocalFileSystem::new().path_to_filesystem(from)?;
+    blocking(to, move |to| {
+        fs::create_dir_all(to.parent().unwrap_or(to))?;
+        match remove_empty(to).and_then(|()| fs::rename(&from, to)) {
+            Err(error) if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::NotADirectory) => {
+                Ok(false)
+            }
+            other => {
+                other.and_then(|()| sync_folders(to, 2)).and_then(|()| sync_folders(&from, 1)).map(|()| true)
+            }
+        }
+    })
+    .await
+}
+
+/// Removes a folder that holds only empty folders, as a failed write leaves them.
+fn remove_empty(folder: &std::path::Path) -> io::Result<()> {
+    match fs::symlink_metadata(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        Ok(found) if !found.is_dir() => return Err(ErrorKind::NotADirectory.into()),
+        other => other?,
+    };
+    for entry in fs::read_dir(folder)? {
+        remove_empty(&entry?.path())?;
+    }
+    fs::remove_dir(folder)
+}
+
 /// Syncs the nearest `count` folders above `file`.
 fn sync_folders(file: &std::path::Path, count: usize) -> io::Result<()> {
     use ErrorKind::*;

@@ -114,6 +114,13 @@ impl Location {
         Ok((Store::of(&url)?.objects, path_of(&url)?))
     }
 
+    /// Copies the file at `url`, which has `size` bytes, to a path of this folder as the log would have it.
+    pub async fn copy_in(&self, url: &Url, size: u64, logged: &str) -> Result<()> {
+        let path = path_of(&self.resolve(logged)?)?;
+        self.store.copy(&Store::of(url)?, &path_of(url)?, size, &path).await?;
+        self.store.sync(&self.root, &path).await
+    }
+
     /// Whether `url` lies in this folder, once symbolic links are followed.
     pub fn contains(&self, url: &Url) -> bool {
         match (self.local_path(), url.scheme() == "file") {

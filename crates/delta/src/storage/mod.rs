@@ -17,16 +17,21 @@ use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use datafusion_common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::io::AsyncWriteExt;
 use url::{Position, Url};
 
+pub(crate) use self::local::rename_folder;
 pub use self::location::Location;
 pub(crate) use self::location::path_of;
 pub use self::ranges::read_ranges;
 
 const CONCURRENT_DELETES: usize = 32;
+/// The most that S3 copies in one request.
+const MAX_COPY_BYTES: u64 = 5_000_000_000;
 
 /// One client for each bucket, so that connections and credentials are reused.
 static STORES: LazyLock<moka::sync::Cache<String, Store>> = LazyLock::new(|| moka::sync::Cache::new(256));
@@ -97,6 +102,23 @@ impl Store {
         let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(6);
         let is_transient = |error: &_| matches!(error, Generic { .. } | AlreadyExists { .. });
         Ok(attempt.retry(delays).when(is_transient).await?)
+    }
+
+    /// Writes or replaces `path` with the `size` bytes of `file` in the store `from`. On a disk, [`Self::sync`] follows.
+    pub(crate) async fn copy(&self, from: &Self, file: &Path, size: u64, path: &Path) -> Result<()> {
+        // On a disk, the store's own copy would be a hard link.
+        if Arc::ptr_eq(&self.objects, &from.objects)
+            && !matches!(self.kind, Kind::Local)
+            && size <= MAX_COPY_BYTES
+        {
+            return Ok(self.objects.copy(file, path).await?);
+        }
+        let mut pieces = from.objects.get(file).await?.into_stream();
+        let mut upload = BufWriter::new(self.objects.clone(), path.clone()).with_max_concurrency(2);
+        while let Some(piece) = pieces.try_next().await? {
+            upload.put(piece).await?;
+        }
+        Ok(upload.shutdown().await?)
     }
 
     /// Makes an upload durable, and the folders that lead to it from `root`.

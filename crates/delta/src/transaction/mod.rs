@@ -188,9 +188,13 @@ impl Transaction {
         let Some(base) = &self.base else { return Ok(()) };
         match table_status(base, version).await {
             Ok(TableStatus::Intact) => Ok(()),
-            Ok(TableStatus::Dropped) => {
-                withdraw(&self.location, version, is_own).await.and(dropped(&self.location))
+            Ok(TableStatus::Dropped) if withdraw(&self.location, version, is_own).await? => {
+                dropped(&self.location)
             }
+            Ok(TableStatus::Dropped) => exec_err!(
+                "the table at {} was dropped or renamed just as this statement committed; a renamed table may have the change",
+                self.location
+            ),
             Ok(TableStatus::CleanedUp) => exec_err!(
                 "the log of {} was cleaned up during the commit of version {version}, so that may or may not count",
                 self.location

@@ -1,19 +1,32 @@
-//! Generated columns and identity columns, as a column's metadata declares them.
+//! Generated columns, identity columns and defaults, as a column's metadata declares them.
 
 use datafusion_common::{Result, plan_err};
 
 use super::Column;
 
 pub const GENERATION: &str = "delta.generationExpression";
+const DEFAULT: &str = "CURRENT_DEFAULT";
 const START: &str = "delta.identity.start";
 const STEP: &str = "delta.identity.step";
 const ALLOWS_EXPLICIT_INSERT: &str = "delta.identity.allowExplicitInsert";
-const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
+pub(super) const HIGH_WATER_MARK: &str = "delta.identity.highWaterMark";
 
 impl Column {
     /// The SQL that computes the column, if it is a generated one.
     pub fn generation(&self) -> Option<&str> {
         self.metadata_str(GENERATION)
+    }
+
+    /// The SQL of the value that a new row gets where a statement gives none.
+    pub fn default_value(&self) -> Option<&str> {
+        self.metadata_str(DEFAULT)
+    }
+
+    pub fn set_default_value(&mut self, sql: Option<String>) {
+        match sql {
+            Some(sql) => self.metadata.insert(DEFAULT.into(), sql.into()),
+            None => self.metadata.remove(DEFAULT),
+        };
     }
 
     /// Whether the table computes the column where a statement leaves it out.
@@ -23,6 +36,7 @@ impl Column {
 }
 
 pub struct Identity {
+    pub start: i128,
     /// The number of the next row.
     pub next: i128,
     pub step: i64,
@@ -54,7 +68,7 @@ impl Identity {
         });
         let allows_explicit_insert =
             column.metadata.get(ALLOWS_EXPLICIT_INSERT).is_some_and(|it| *it == true);
-        Some(Self { next: start + taken.max(0) * i128::from(step), step, allows_explicit_insert })
+        Some(Self { start, next: start + taken.max(0) * i128::from(step), step, allows_explicit_insert })
     }
 
     /// Records `last` as the last number that was handed out.

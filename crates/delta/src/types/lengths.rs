@@ -82,7 +82,7 @@ impl Type {
     }
 
     /// The type in a form that Spark can parse, whatever the names of its fields.
-    fn to_ddl(&self) -> String {
+    pub fn to_ddl(&self) -> String {
         let inner = self.children().map(|(name, kind, _)| match self.fields() {
             [] => kind.to_ddl(),
             _ => format!("{}:{}", identifier(name), kind.to_ddl()),

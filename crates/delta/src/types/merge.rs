@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Column, Nested, Type};
 
-const TYPE_CHANGES: &str = "delta.typeChanges";
+pub(super) const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// Adds to `columns` what only `more` has. The types that are there stay, but for `void`.
 pub fn merge_columns(columns: &mut Vec<Column>, more: Vec<Column>) {

@@ -103,6 +103,22 @@ impl Column {
         self.metadata.get(key)?.as_str()
     }
 
+    /// Leaves the column's declaration, without what its table has noted about its files and rows.
+    pub fn forget_history(&mut self) {
+        fn within(kind: &mut Type) {
+            match kind.fields_mut() {
+                Some(fields) => fields.iter_mut().for_each(Column::forget_history),
+                None => kind.children_mut().into_iter().for_each(within),
+            }
+        }
+        self.metadata.retain(|key, _| {
+            !key.starts_with("delta.columnMapping.")
+                && key != merge::TYPE_CHANGES
+                && key != generated::HIGH_WATER_MARK
+        });
+        within(&mut self.kind);
+    }
+
     /// The type that queries see for this column, if it is not nested in another.
     pub fn query_type(&self, zone: &str) -> Result<DataType> {
         Ok(match self.field(zone, None)?.data_type() {
@@ -182,6 +198,15 @@ impl Type {
             Nested::Array { element_type, .. } => vec![element_type],
             Nested::Map { key_type, value_type, .. } => vec![key_type, value_type],
         }
+    }
+
+    /// An array's `element`, or a map's `key` or `value`.
+    pub fn part_mut(&mut self, step: &str) -> Option<&mut Self> {
+        let at = self
+            .children()
+            .position(|it| it.0.eq_ignore_ascii_case(step))
+            .filter(|_| self.fields().is_empty())?;
+        Some(self.children_mut().swap_remove(at))
     }
 
     /// The primitive types at any depth, in the order of a file's leaves.

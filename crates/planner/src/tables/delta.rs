@@ -234,7 +234,7 @@ impl TableProvider for DeltaTable {
         let pruning = self.pruning(&predicates);
         let mut files = self.candidates(&pruning);
         let returns_whole_files = predicates.is_empty() && keys.is_empty() && self.selected_files.is_none();
-        let mut exact_rows = None;
+        let (mut exact_rows, matching) = (None, files.count());
         match (self.top.as_ref().zip(top_key.first()), limit) {
             (Some(((top, _), key)), _) => {
                 if let Some(bounds) =
@@ -296,6 +296,11 @@ impl TableProvider for DeltaTable {
             schema: self.full_schema.clone(),
             pruning,
             is_selected: self.selected_files.is_some(),
+            is_limited: files.count() < matching,
+            is_count: scan.columns.is_empty()
+                && limit.is_none()
+                && keys.is_empty()
+                && self.no_filter.is_none(),
             indexes: self.indexes.clone(),
             files,
             probes: scan.probes.iter().copied().zip(keys.iter().cloned()).collect(),

@@ -24,6 +24,10 @@ pub struct FileListing {
     pub pruning: PruningPredicate,
     /// Whether the statement selected the files itself.
     pub is_selected: bool,
+    /// Whether a limit has ruled out files.
+    pub is_limited: bool,
+    /// Whether the query needs only the number of its rows.
+    pub is_count: bool,
     pub indexes: Option<Indexes>,
     /// What is left after static pruning.
     pub files: Candidates,

@@ -98,7 +98,7 @@ impl SqlContext {
     }
 
     /// The value of an expression that has no columns.
-    pub(super) fn evaluate(&self, expr: Expr) -> Result<ScalarValue> {
+    pub fn evaluate(&self, expr: Expr) -> Result<ScalarValue> {
         self.has_evaluated.store(true, Relaxed);
         let schema = DFSchema::empty();
         let expr =

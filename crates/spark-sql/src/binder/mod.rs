@@ -32,7 +32,7 @@ use self::table_finder::TableFinder;
 use crate::allowed::{self, is_internal};
 use crate::analyzer::coerce;
 use crate::lacking;
-use crate::lexer::{TIMESTAMP, VERSION};
+use crate::lexer::{TIMESTAMP, VERSION, travel_suffix};
 use crate::names::TableName;
 use crate::plans::subquery_of;
 use crate::relation::{BoundQuery, Relation};
@@ -192,7 +192,16 @@ impl<'a> Binder<'a> {
 
     async fn find(&self, name: &TableName, arguments: Option<Vec<ast::FunctionArg>>) -> Result<Relation> {
         let Some(arguments) = arguments else {
-            return self.resolver.table(name, None, self.scope).await;
+            let found = self.resolver.table(name, None, self.scope).await;
+            // A folder's own name may end so too, and comes first.
+            if let (Err(_), TableName::Path(path)) = (&found, name)
+                && let Some((path, suffix)) = path.rsplit_once('@')
+                && let Some((key, value)) = travel_suffix(suffix)
+            {
+                let travel = self.travel_to(key, value.into())?;
+                return self.resolver.table(&TableName::Path(path.into()), Some(travel), self.scope).await;
+            }
+            return found;
         };
         let is_travel = |it: &ast::FunctionArg| matches!(it, ast::FunctionArg::Named { name, .. } if is_internal(&name.value));
         if !arguments.iter().any(is_travel)

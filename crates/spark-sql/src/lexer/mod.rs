@@ -4,6 +4,7 @@ mod keywords;
 mod literals;
 mod parameters;
 mod quotes;
+mod travel;
 mod values;
 
 use std::any::TypeId;
@@ -11,8 +12,7 @@ use std::any::TypeId;
 use datafusion_common::{Result, plan_datafusion_err, plan_err};
 use datafusion_sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion_sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
-use datafusion_sql::sqlparser::parser::Parser;
-use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use self::keywords::normalize_keywords;
 use self::literals::normalize_literals;
@@ -20,8 +20,9 @@ pub(crate) use self::literals::unescaped;
 use self::parameters::number_parameters;
 pub(crate) use self::parameters::parameter_name;
 use self::quotes::read_double_quotes;
+use self::travel::time_travel_as_arguments;
+pub(crate) use self::travel::{TIMESTAMP, VERSION, travel_suffix};
 use self::values::normalize_values;
-use crate::grammar::SparkGrammar;
 use crate::spellings::{DoubleQuotes, Spellings};
 use crate::syntax::keyword;
 
@@ -30,9 +31,6 @@ pub(crate) const MAX_SQL_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 2500;
 /// Brackets, subqueries and `CASE`s within one another.
 pub(crate) const MAX_NESTING: usize = 250;
-/// The arguments that `VERSION AS OF` and `TIMESTAMP AS OF` turn into.
-pub(crate) const VERSION: &str = "__weir_version";
-pub(crate) const TIMESTAMP: &str = "__weir_timestamp";
 
 /// The table function that `(DESCRIBE ..)` turns into.
 pub const DESCRIBE: &str = "__weir_describe";
@@ -113,7 +111,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// The statements of a script, each with the line that it starts on.
-pub fn split_script(script: &str) -> Result<Vec<(u64, &str)>> {
+pub(crate) fn split_script(script: &str) -> Result<Vec<(u64, &str)>> {
     let script = script.trim_start_matches('\u{feff}');
     let mut cursor = Cursor::new(script);
     let tokens = scan(script)?;
@@ -122,6 +120,17 @@ pub fn split_script(script: &str) -> Result<Vec<(u64, &str)>> {
         Some((start.line, &script[cursor.offset_of(start)..cursor.offset_of(end)]))
     });
     Ok(statements.collect())
+}
+
+/// Whether `text` has a `--` comment for which `is_wanted` holds, on a line of its own.
+pub(crate) fn has_comment(text: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let (mut tokens, mut tokenizer) = (Vec::new(), Tokenizer::new(&SparkDialect, text).with_unescape(false));
+    // What comes before an unclosed quote still counts.
+    drop(tokenizer.tokenize_with_location_into_buf(&mut tokens));
+    tokens.iter().any(|it| {
+        it.span.start.column == 1
+            && matches!(&it.token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if is_wanted(comment.trim()))
+    })
 }
 
 /// Whether `text` ends with a semicolon that is in no string or comment.
@@ -225,35 +234,6 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Turns `t [FOR] VERSION AS OF x` into `t(__weir_version => x)`, and likewise for a timestamp.
-fn time_travel_as_arguments(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
-    let (mut done, mut rest) = (Vec::<TokenWithSpan>::with_capacity(tokens.len()), tokens.as_slice());
-    while let Some((first, others)) = rest.split_first() {
-        let next = |at: usize| others.get(at).map(|it| keyword(&it.token));
-        let argument = match keyword(&first.token) {
-            _ if (next(0), next(1)) != (Some(Keyword::AS), Some(Keyword::OF)) => None,
-            Keyword::VERSION => Some(VERSION),
-            Keyword::TIMESTAMP | Keyword::SYSTEM_TIME => Some(TIMESTAMP),
-            _ => None,
-        };
-        let Some(argument) = argument else {
-            done.push(first.clone());
-            rest = others;
-            continue;
-        };
-        let mut parser = Parser::new(&SparkGrammar)
-            .with_tokens_with_locations(others[2..].iter().take(256).cloned().collect());
-        parser.parse_expr()?;
-        let (value, after) = others[2..].split_at(parser.index().min(others.len() - 2));
-        done.pop_if(|last| keyword(&last.token) == Keyword::FOR);
-        let placed = |token| TokenWithSpan::new(token, first.span);
-        done.extend([Token::LParen, Token::make_word(argument, None), Token::RArrow].map(placed));
-        done.extend(value.iter().cloned().chain([placed(Token::RParen)]));
-        rest = after;
-    }
-    Ok(done)
 }
 
 #[cfg(test)]

@@ -1,60 +1,87 @@
-//! `ALTER TABLE` and `COMMENT ON`.
+//! `ALTER TABLE`, `ALTER VIEW` and `COMMENT ON`.
 
 use datafusion_common::{Result, not_impl_err};
 use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::StatementParser;
+use super::constraints::Constraint;
 use crate::names::TableName;
-use crate::statement::{Alteration, ColumnChange, Position, Statement};
+use crate::statement::{Alteration, ColumnChange, Position, Statement, ViewChange};
 
 type Changes = Vec<(Vec<String>, ColumnChange)>;
 
 impl StatementParser<'_> {
     pub(super) fn alter(&mut self) -> Result<Statement> {
-        self.expect_words("table")?;
-        let table = self.table_name()?;
+        let is_view =
+            self.one_of(&["table", "view"]).map_or_else(|| self.expected("TABLE or VIEW"), Ok)? == "view";
+        let name = self.table_name()?;
+        if self.consume_words("rename to") {
+            return Ok(Statement::Rename { name, is_view, to: self.table_name()? });
+        }
+        let change = match self.property_change()? {
+            Some(alteration) if is_view => ViewChange::Notes(alteration),
+            Some(alteration) => return Ok(Statement::Alter { table: name, alteration }),
+            None if !is_view => return Ok(Statement::Alter { table: name, alteration: self.alteration()? }),
+            None if self.consume_words("as") || self.starts_query() => {
+                ViewChange::Query(self.text_of(|parser| Ok(parser.inner.parse_query()?))?)
+            }
+            None => return self.expected("AS, RENAME TO, or SET or UNSET TBLPROPERTIES"),
+        };
+        Ok(Statement::AlterView { name, change })
+    }
+
+    fn property_change(&mut self) -> Result<Option<Alteration>> {
+        Ok(Some(match self.one_of(&["set tblproperties", "unset tblproperties"]) {
+            Some("set tblproperties") => Alteration::Set(self.list(Self::property)?),
+            Some(_) => {
+                Alteration::Unset { if_exists: self.consume_words("if exists"), keys: self.list(Self::key)? }
+            }
+            None => return Ok(None),
+        }))
+    }
+
+    fn alteration(&mut self) -> Result<Alteration> {
         let forms = [
-            "set tblproperties",
-            "unset tblproperties",
             "cluster by",
-            "add constraint",
             "drop constraint",
+            "drop primary key",
+            "drop foreign key",
             "rename column",
-            "rename to",
             "drop feature",
             "add",
             "drop",
             "alter",
             "change",
         ];
-        let alteration = match self.one_of(&forms) {
-            Some("set tblproperties") => Alteration::Set(self.list(Self::property)?),
-            Some("unset tblproperties") => {
-                Alteration::Unset { if_exists: self.consume_words("if exists"), keys: self.list(Self::key)? }
-            }
+        let form = self.one_of(&forms);
+        Ok(match form {
             Some("cluster by") => Alteration::ClusterBy(self.cluster_by()?),
-            Some("add constraint") => {
-                self.constraint().map(|(name, sql)| Alteration::AddConstraint { name, sql })?
-            }
-            Some("drop constraint") => {
-                Alteration::DropConstraint { if_exists: self.consume_words("if exists"), name: self.name()? }
+            Some("add") if let Some(constraint) = self.constraint(None)? => match constraint {
+                Constraint::Check { name, sql } => Alteration::AddConstraint { name, sql },
+                Constraint::Key(key) => Alteration::AddKey(key),
+            },
+            Some("drop constraint" | "drop primary key" | "drop foreign key") => {
+                let if_exists = self.consume_words("if exists");
+                let alteration = match form {
+                    Some("drop constraint") => Alteration::DropConstraint { name: self.name()?, if_exists },
+                    Some("drop primary key") => Alteration::DropKey { columns: Vec::new(), if_exists },
+                    _ => Alteration::DropKey { columns: self.list(Self::name)?, if_exists },
+                };
+                self.one_of(&["restrict", "cascade"]);
+                alteration
             }
             Some("rename column") => {
                 let path = self.path()?;
                 self.expect_words("to")?;
                 Alteration::Columns(vec![(path, ColumnChange::Rename(self.name()?))])
             }
-            Some(form @ ("rename to" | "drop feature")) => {
-                return not_impl_err!("ALTER TABLE .. {}", form.to_uppercase());
-            }
+            Some("drop feature") => return not_impl_err!("ALTER TABLE .. DROP FEATURE"),
             Some(verb) => Alteration::Columns(self.column_changes(verb)?),
             None => {
-                return self.expected(
-                    "SET or UNSET TBLPROPERTIES, CLUSTER BY, ADD, DROP, RENAME COLUMN or ALTER COLUMN",
-                );
+                return self
+                    .expected("SET or UNSET TBLPROPERTIES, CLUSTER BY, ADD, DROP, RENAME or ALTER COLUMN");
             }
-        };
-        Ok(Statement::Alter { table, alteration })
+        })
     }
 
     fn column_changes(&mut self, verb: &str) -> Result<Changes> {
@@ -90,16 +117,19 @@ impl StatementParser<'_> {
 
     fn changed_column(&mut self) -> Result<Changes> {
         let (path, mut changes) = (self.path()?, Vec::new());
-        while let Some(form) = self.one_of(&["type", "set not null", "drop not null", "comment"]) {
+        let forms = ["type", "set not null", "drop not null", "set default", "drop default", "comment"];
+        while let Some(form) = self.one_of(&forms) {
             changes.push(match form {
                 "type" => ColumnChange::Retype(self.column_type(0)?),
                 "comment" => ColumnChange::Comment(Some(self.value()?)),
+                "set default" => ColumnChange::Default(Some(self.default_value()?)),
+                "drop default" => ColumnChange::Default(None),
                 _ => ColumnChange::Nullable(form == "drop not null"),
             });
         }
         changes.extend(self.position()?.map(ColumnChange::Move));
         if changes.is_empty() {
-            return self.expected("TYPE, SET or DROP NOT NULL, COMMENT, FIRST or AFTER");
+            return self.expected("TYPE, SET or DROP NOT NULL or DEFAULT, COMMENT, FIRST or AFTER");
         }
         Ok(changes.into_iter().map(|change| (path.clone(), change)).collect())
     }
@@ -109,14 +139,14 @@ impl StatementParser<'_> {
             parser.expect_words("is")?;
             (!parser.consume_words("null")).then(|| parser.value()).transpose()
         };
-        if self.consume_words("on table") {
+        if self.one_of(&["on table", "on view"]).is_some() {
             return Ok(Statement::Alter {
                 table: self.table_name()?,
                 alteration: Alteration::Comment(text(self)?),
             });
         }
         if !self.consume_words("on column") {
-            return self.expected("ON TABLE or ON COLUMN");
+            return self.expected("ON TABLE, ON VIEW or ON COLUMN");
         }
         let mut path = self.path()?;
         let (Some(column), Some(name)) = (path.pop(), path.pop()) else {

@@ -75,7 +75,7 @@ impl StatementParser<'_> {
         })))
     }
 
-    fn partition_clause(&mut self) -> Result<Vec<(String, Option<Expr>)>> {
+    pub(super) fn partition_clause(&mut self) -> Result<Vec<(String, Option<Expr>)>> {
         let column = |parser: &mut Self| {
             Ok((parser.name()?, parser.consume(Token::Eq).then(|| parser.expression()).transpose()?))
         };

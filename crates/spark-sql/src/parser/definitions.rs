@@ -2,9 +2,10 @@
 
 use datafusion_common::{Result, not_impl_err, plan_err};
 use datafusion_sql::sqlparser::tokenizer::Token;
-use weir_delta::{Column, Nested, Type, keys};
+use weir_delta::{Column, GENERATION, Nested, Type, keys};
 
 use super::StatementParser;
+use super::constraints::Constraint;
 use crate::statement::*;
 use crate::types::{primitive_type, type_with_length};
 
@@ -27,7 +28,13 @@ impl StatementParser<'_> {
             Some("view") => {
                 let name = self.table_name()?;
                 let (columns, schema) = self.view_columns()?;
-                self.after("comment", Self::value)?;
+                let (mut comment, mut properties) = (None, Vec::new());
+                while let Some(clause) = self.one_of(&["comment", "tblproperties"]) {
+                    match clause {
+                        "comment" => comment = Some(self.value()?),
+                        _ => properties.extend(self.list(Self::property)?),
+                    }
+                }
                 let sql = match self.one_of(&["as", "using"]) {
                     Some("as") if schema.is_some() => {
                         return plan_err!("only a view USING a format has types for its columns");
@@ -36,7 +43,15 @@ impl StatementParser<'_> {
                     Some(_) => self.file_query(schema)?,
                     None => return self.expected("AS"),
                 };
-                Ok(Statement::CreateView(CreateView { name, if_exists, is_temporary, columns, sql }))
+                Ok(Statement::CreateView(CreateView {
+                    name,
+                    if_exists,
+                    is_temporary,
+                    columns,
+                    comment,
+                    properties,
+                    sql,
+                }))
             }
             Some("function") => self.create_function(if_exists, is_temporary),
             _ if is_temporary => not_impl_err!("temporary tables; use a temporary view"),
@@ -52,17 +67,56 @@ impl StatementParser<'_> {
 
     fn create_table(&mut self, if_exists: IfExists) -> Result<Statement> {
         let mut table = CreateTable::named(self.table_name()?, if_exists);
-        self.optional_list(|parser| {
-            if let Some(key) = parser.one_of(&["primary key", "foreign key"]) {
-                return not_impl_err!("{}", key.to_uppercase());
-            } else if parser.consume_words("constraint") {
-                let (name, sql) = parser.constraint()?;
-                table.properties.push((format!("{}{name}", keys::CONSTRAINT), sql));
-            } else {
-                table.columns.push(parser.column(0)?);
+        self.optional_list(|parser| parser.table_element(&mut table))?;
+        self.table_clauses(&mut table)?;
+        if let Some(form) = self.one_of(&["like", "clone", "shallow clone", "deep clone"]) {
+            let source = self.table_name()?;
+            match form {
+                "like" => table.like = Some(source),
+                _ => {
+                    table.clone =
+                        Some(CloneOf { source, travel: self.travel()?, is_shallow: form == "shallow clone" })
+                }
             }
-            Ok(())
-        })?;
+            self.table_clauses(&mut table)?;
+            let has_own = |it: &(String, String)| it.0.starts_with(keys::CONSTRAINT);
+            if table.columns.len() + table.keys.len() + table.partitioned_by.len() + table.cluster_by.len()
+                > 0
+                || table.properties.iter().any(has_own)
+            {
+                return plan_err!(
+                    "{} takes the columns, the constraints and the layout of its source",
+                    form.to_uppercase()
+                );
+            }
+        } else if self.consume_words("as") || self.starts_query() {
+            table.query = Some(self.inner.parse_query()?);
+        }
+        Ok(Statement::CreateTable(Box::new(table)))
+    }
+
+    /// A column with its constraints, or a constraint of the table.
+    fn table_element(&mut self, table: &mut CreateTable) -> Result<()> {
+        let add = |table: &mut CreateTable, constraint| match constraint {
+            Constraint::Check { name, sql } => {
+                table.properties.push((format!("{}{name}", keys::CONSTRAINT), sql))
+            }
+            Constraint::Key(key) => table.keys.push(key),
+        };
+        if let Some(constraint) = self.constraint(None)? {
+            add(table, constraint);
+            return Ok(());
+        }
+        let mut column = self.column(0)?;
+        while let Some(constraint) = self.constraint(Some(&column.name))? {
+            add(table, constraint);
+            self.column_options(&mut column, 0)?;
+        }
+        table.columns.push(column);
+        Ok(())
+    }
+
+    fn table_clauses(&mut self, table: &mut CreateTable) -> Result<()> {
         while let Some(clause) =
             self.one_of(&["using", "partitioned by", "cluster by", "location", "comment", "tblproperties"])
         {
@@ -80,13 +134,7 @@ impl StatementParser<'_> {
                 _ => table.properties.extend(self.list(Self::property)?),
             }
         }
-        if let Some(copy) = self.one_of(&["like", "clone", "shallow clone", "deep clone"]) {
-            return not_impl_err!("CREATE TABLE .. {}; use CREATE TABLE .. AS SELECT", copy.to_uppercase());
-        }
-        if self.consume_words("as") || self.starts_query() {
-            table.query = Some(self.inner.parse_query()?);
-        }
-        Ok(Statement::CreateTable(Box::new(table)))
+        Ok(())
     }
 
     /// A column's name, or the definition of one more column.
@@ -109,59 +157,41 @@ impl StatementParser<'_> {
         Ok((key, self.value()?))
     }
 
-    pub(super) fn constraint(&mut self) -> Result<(String, String)> {
-        let name = self.name()?.to_lowercase();
-        self.expect_words("check")?;
-        Ok((name, self.stored_expression()?))
-    }
-
-    /// An expression in brackets, as text that Spark reads too: it quotes names only with backticks.
-    fn stored_expression(&mut self) -> Result<String> {
-        self.bracketed(|parser| {
-            let start = parser.inner.index();
-            let text = parser.text_of(Self::expression)?;
-            let is_quoted = |at| matches!(&parser.inner.token_at(at).token, Token::Word(it) if it.quote_style == Some('"'));
-            if (start..parser.inner.index()).any(is_quoted) {
-                return plan_err!("quote names with backticks in {text}, since other engines read it too");
-            }
-            Ok(text)
-        })
-    }
-
     pub(super) fn column(&mut self, depth: usize) -> Result<Column> {
         let name = self.name()?;
         self.consume(Token::Colon);
-        let mut column =
-            Column { name, kind: self.column_type(depth)?, nullable: true, metadata: Default::default() };
-        while !self.has_spare_angle
-            && let Some(option) = self.one_of(&[
-                "not null",
-                "null",
-                "comment",
-                "generated always as identity",
-                "generated by default as identity",
-                "generated always as",
-                "default",
-                "primary key",
-            ])
-        {
-            let (key, text) = match option {
-                "not null" | "null" => {
-                    column.nullable = option == "null";
-                    continue;
-                }
-                "comment" => ("comment", self.value()?),
-                "generated always as" => ("delta.generationExpression", self.stored_expression()?),
-                "primary key" => return not_impl_err!("PRIMARY KEY"),
-                "default" => return not_impl_err!("default values of columns"),
-                _ => {
-                    self.identity(&mut column, option.contains("default"))?;
-                    continue;
-                }
-            };
-            column.metadata.insert(key.into(), text.into());
-        }
+        let mut column = Column::of(&name, self.column_type(depth)?);
+        self.column_options(&mut column, depth)?;
         Ok(column)
+    }
+
+    fn column_options(&mut self, column: &mut Column, depth: usize) -> Result<()> {
+        let options = [
+            "not null",
+            "null",
+            "comment",
+            "generated always as identity",
+            "generated by default as identity",
+            "generated always as",
+            "default",
+        ];
+        while !self.has_spare_angle
+            && let Some(option) = self.one_of(&options)
+        {
+            match option {
+                "not null" | "null" => column.nullable = option == "null",
+                "comment" => drop(column.metadata.insert("comment".into(), self.value()?.into())),
+                "generated always as" => {
+                    drop(column.metadata.insert(GENERATION.into(), self.stored_expression()?.into()))
+                }
+                "default" if depth > 0 => {
+                    return plan_err!("the field {} cannot have a default; only a column can", column.name);
+                }
+                "default" => column.set_default_value(Some(self.default_value()?)),
+                _ => self.identity(column, option.contains("default"))?,
+            }
+        }
+        Ok(())
     }
 
     fn identity(&mut self, column: &mut Column, allows_explicit_insert: bool) -> Result<()> {
@@ -216,7 +246,9 @@ impl StatementParser<'_> {
         let if_exists = self.consume_words("if exists");
         match kind {
             Some(kind @ ("table" | "view")) => {
-                Ok(Statement::Drop { name: self.table_name()?, is_view: kind == "view", if_exists })
+                let (name, is_view) = (self.table_name()?, kind == "view");
+                let force = !is_view && self.one_of(&["force", "purge"]) == Some("force");
+                Ok(Statement::Drop { name, is_view, if_exists, force })
             }
             Some(_) => {
                 let name = self.schema_name()?;

@@ -7,7 +7,7 @@ use weir_delta::Type;
 
 use super::StatementParser;
 use crate::names::{quoted, string_literal};
-use crate::statement::{CopyInto, Statement};
+use crate::statement::{CopyInto, Statement, ViewColumn};
 
 impl StatementParser<'_> {
     pub(super) fn copy_into(&mut self) -> Result<Statement> {
@@ -105,16 +105,14 @@ impl StatementParser<'_> {
         })
     }
 
-    /// The columns of a view, and their text if they have types.
-    pub(super) fn view_columns(&mut self) -> Result<(Vec<String>, Option<String>)> {
+    /// The columns of a view with their comments, or their text if they have types.
+    pub(super) fn view_columns(&mut self) -> Result<(Vec<ViewColumn>, Option<String>)> {
         let is_word =
             |at| matches!(&self.inner.peek_nth_token_ref(at).token, Token::Word(it) if it.value != "comment");
         if self.inner.peek_token_ref().token == Token::LParen && is_word(2) {
             return Ok((Vec::new(), Some(self.bracketed(|parser| parser.text_of(Self::column_types))?)));
         }
-        let name = |parser: &mut Self| {
-            parser.name().and_then(|name| parser.after("comment", Self::value).map(|_| name))
-        };
+        let name = |parser: &mut Self| Ok((parser.name()?, parser.after("comment", Self::value)?));
         Ok((self.optional_list(name)?, None))
     }
 

@@ -1,6 +1,7 @@
 //! The statements that maintain a table.
 
 use datafusion_common::{Result, plan_datafusion_err};
+use datafusion_sql::sqlparser::ast::Expr;
 use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::StatementParser;
@@ -21,6 +22,7 @@ impl StatementParser<'_> {
             purge: false,
             predicate,
             zorder_by: zorder_by.unwrap_or_default(),
+            vorder: self.consume_words("vorder"),
         })))
     }
 
@@ -48,22 +50,28 @@ impl StatementParser<'_> {
             purge: true,
             predicate,
             zorder_by: Vec::new(),
+            vorder: false,
         })))
     }
 
-    /// By now `VERSION AS OF x` has the form of an argument.
     pub(super) fn restore(&mut self) -> Result<Statement> {
         self.consume_words("table");
         let table = self.table_name()?;
         self.consume_words("to");
+        let Some(travel) = self.travel()? else { return self.expected("VERSION AS OF or TIMESTAMP AS OF") };
+        Ok(Statement::Restore { table, travel })
+    }
+
+    /// By now `VERSION AS OF x` has the form of an argument.
+    pub(super) fn travel(&mut self) -> Result<Option<(String, Box<Expr>)>> {
         if !self.consume(Token::LParen) {
-            return self.expected("VERSION AS OF or TIMESTAMP AS OF");
+            return Ok(None);
         }
         let key = self.name()?;
         self.inner.expect_token(&Token::RArrow)?;
         let travel = (key, Box::new(self.expression()?));
         self.inner.expect_token(&Token::RParen)?;
-        Ok(Statement::Restore { table, travel })
+        Ok(Some(travel))
     }
 
     pub(super) fn convert(&mut self) -> Result<Statement> {
@@ -83,6 +91,6 @@ impl StatementParser<'_> {
         if self.consume_words("compute") {
             self.rest();
         }
-        Ok(Statement::NoOp(table))
+        Ok(Statement::NoOp(Some(table)))
     }
 }

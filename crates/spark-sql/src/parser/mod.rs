@@ -2,7 +2,9 @@
 
 mod alterations;
 mod changes;
+mod constraints;
 mod definitions;
+mod descriptions;
 mod exports;
 mod functions;
 mod indexes;
@@ -176,6 +178,8 @@ impl StatementParser<'_> {
             verb @ ("create" | "drop") if self.consume_words("bloomfilter index") => {
                 self.bloom_filter_index(verb == "create")?
             }
+            "create" if self.consume_words("widget") => self.create_widget()?,
+            "remove" if self.consume_words("widget") => self.name().map(|_| Statement::NoOp(None))?,
             "create" => self.create()?,
             "drop" => self.drop()?,
             "alter" => self.alter()?,
@@ -206,6 +210,9 @@ impl StatementParser<'_> {
     }
 
     fn set(&mut self) -> Result<Statement> {
+        if self.consume_words("time zone local") {
+            return Ok(Statement::Reset(Some("spark.sql.session.timeZone".into())));
+        }
         if self.consume_words("time zone") {
             return Ok(Statement::Set {
                 name: Some("spark.sql.session.timeZone".into()),
@@ -217,13 +224,17 @@ impl StatementParser<'_> {
         {
             let name = self.path()?.split_off(2).join(".");
             self.inner.expect_token(&Token::Eq)?;
-            return Ok(Statement::SetText { name, text: self.value()? });
+            return Ok(Statement::SetText { name, text: self.value()?, is_default: false });
         }
         if self.consume_words("hivevar") {
             let Some((name, text)) = self.rest().strip_prefix(':').and_then(|it| it.split_once('=')) else {
                 return plan_err!("syntax error: expected SET hivevar:name = value");
             };
-            return Ok(Statement::SetText { name: name.trim().into(), text: text.trim().into() });
+            return Ok(Statement::SetText {
+                name: name.trim().into(),
+                text: text.trim().into(),
+                is_default: false,
+            });
         }
         let unquoted = |text: &str| {
             let inner = |quote| text.trim().strip_prefix(quote)?.strip_suffix(quote);
@@ -240,6 +251,17 @@ impl StatementParser<'_> {
         })
     }
 
+    /// A notebook's parameter, with the value that it has unless one is given.
+    fn create_widget(&mut self) -> Result<Statement> {
+        let kinds = ["text", "dropdown", "combobox", "multiselect"];
+        self.one_of(&kinds).map_or_else(|| self.expected("TEXT, DROPDOWN, COMBOBOX or MULTISELECT"), Ok)?;
+        let name = self.name()?;
+        self.expect_words("default")?;
+        let text = self.value()?;
+        self.after("choices", |parser| Ok(parser.inner.parse_query()?))?;
+        Ok(Statement::SetText { name, text, is_default: true })
+    }
+
     fn use_schema(&mut self) -> Result<Statement> {
         if self.inner.peek_nth_token_ref(1).token != Token::EOF {
             if self.consume_words("catalog") {
@@ -251,56 +273,7 @@ impl StatementParser<'_> {
         Ok(Statement::Use(Some(self.schema_name()?)))
     }
 
-    fn show(&mut self) -> Result<Show> {
-        if let Some(words) =
-            self.one_of(&["functions", "all functions", "user functions", "system functions"])
-        {
-            return self.show_functions(words.trim_end_matches(" functions"));
-        }
-        if self.one_of(&["indexes", "index"]).is_some() {
-            self.one_of(&["from", "in", "on"]).map_or_else(|| self.expected("FROM"), Ok)?;
-            return Ok(Show::Indexes(self.indexed_table()?));
-        }
-        match self.one_of(&["schemas", "databases", "tables", "views", "tblproperties", "advice"]) {
-            Some("advice") => Ok(Show::Advice(self.after("for", Self::table_name)?)),
-            Some("tblproperties") => {
-                let table = self.table_name()?;
-                let key = self.optional_list(Self::key)?.pop();
-                Ok(Show::Properties { table, key })
-            }
-            Some(what @ ("tables" | "views")) => {
-                let schema = self.one_of(&["in", "from"]).map(|_| self.schema_name()).transpose()?;
-                Ok(Show::Tables { schema, pattern: self.pattern()?, only_views: what == "views" })
-            }
-            Some(_) => Ok(Show::Schemas { pattern: self.pattern()? }),
-            None => self.expected("SCHEMAS, TABLES, VIEWS, FUNCTIONS, TBLPROPERTIES, INDEXES or ADVICE"),
-        }
-    }
-
-    fn pattern(&mut self) -> Result<Option<String>> {
-        self.consume_words("like");
-        self.peek_string().then(|| self.value()).transpose()
-    }
-
-    fn describe(&mut self) -> Result<Statement> {
-        self.consume_words("table");
-        let is_name = matches!(self.inner.peek_nth_token_ref(1).token, Token::EOF | Token::Period);
-        let word = if is_name { None } else { self.one_of(&["extended", "formatted", "detail", "history"]) };
-        let table = self.table_name()?;
-        let kind = match word {
-            None => Description::Columns,
-            Some("detail") => Description::Detail,
-            Some("history") if self.consume_words("limit") => {
-                Description::History { limit: self.inner.parse_literal_uint()? as usize }
-            }
-            Some("history") => Description::History { limit: usize::MAX },
-            Some(_) => Description::Extended,
-        };
-        Ok(Statement::Describe { table, kind })
-    }
-
-    // Whether `phrase` comes next.
-
+    /// Whether `phrase` comes next.
     fn peek_words(&self, phrase: &str) -> bool {
         phrase.split(' ').enumerate().all(|(at, wanted)| {
             matches!(&self.inner.peek_nth_token_ref(at).token, Token::Word(it) if it.quote_style.is_none() && it.value == wanted)

@@ -49,6 +49,21 @@ const DATE_FIELDS: &str = "year y years yr yrs yearofweek quarter qtr month mon 
 /// `sql` is a generated column's expression if `is_generated`, and else a constraint.
 pub fn check_portable_sql(sql: &str, is_generated: bool) -> Result<()> {
     let place = if is_generated { "a generated column" } else { "a constraint" };
+    check(sql, place, |expr| is_in_spark(expr, is_generated))
+}
+
+/// A column's default may call any function of Spark's.
+pub fn check_portable_default(sql: &str) -> Result<()> {
+    check(sql, "a default", |expr| match expr {
+        Expr::Function(call) => {
+            let name = call.name.to_string();
+            weir_spark_functions::reference::declaration(&name).is_some() && is_call_in_spark(&name, call)
+        }
+        other => is_in_spark(other, false),
+    })
+}
+
+fn check(sql: &str, place: &str, is_portable: impl Fn(&Expr) -> bool) -> Result<()> {
     let refuse = |what: &dyn std::fmt::Display| {
         plan_err!("Spark takes no {what} in {place}, and would refuse to write to a table with `{sql}`")
     };
@@ -57,7 +72,7 @@ pub fn check_portable_sql(sql: &str, is_generated: bool) -> Result<()> {
         return refuse(&"//");
     }
     let foreign = visit_expressions(&crate::parser::parse_expression(sql)?.tree, |expr| match expr {
-        _ if is_in_spark(expr, is_generated) => ControlFlow::Continue(()),
+        _ if is_portable(expr) => ControlFlow::Continue(()),
         Expr::Function(call) => ControlFlow::Break(format!("function {}", call.name)),
         other => ControlFlow::Break(format!("`{other}`")),
     });

@@ -1,5 +1,7 @@
 //! Settings. Each is declared once here; parsing, `SET`, `--help` and the docs page come from that.
 
+mod foreign;
+
 use std::collections::HashMap;
 
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
@@ -105,29 +107,6 @@ settings! {
     Ansi: SPARK "ansi.enabled", Kind::OneOf(&["true"]), "true", "Weir always works as Spark does in ANSI mode.";
 }
 
-/// Settings that only tune Spark itself. They are accepted, and have no effect. A final dot stands
-/// for a family.
-const IGNORED: &[&str] = &[
-    "spark.databricks.adaptive.",
-    "spark.databricks.io.cache.",
-    "spark.databricks.photon.",
-    "spark.default.parallelism",
-    "spark.fabric.resourceProfile",
-    "spark.native.enabled",
-    "spark.sql.adaptive.",
-    "spark.sql.autoBroadcastJoinThreshold",
-    "spark.sql.broadcastTimeout",
-    "spark.sql.cbo.",
-    "spark.sql.codegen.",
-    "spark.sql.execution.arrow.",
-    "spark.sql.files.openCostInBytes",
-    "spark.sql.inMemoryColumnarStorage.",
-    "spark.sql.join.preferSortMergeJoin",
-    "spark.sql.optimizer.",
-    "spark.sql.parquet.vorder.",
-    "spark.sql.shuffle.partitions",
-];
-
 /// The values that differ from the declared defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
@@ -140,7 +119,13 @@ impl Settings {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
         match find(name)? {
             Some(declared) => self.values.insert(declared.setting, declared.check(name, value.trim())?),
-            None => self.ignored.insert(name.to_lowercase(), value.into()),
+            None => match foreign::fixed_value(name) {
+                Some(fixed) if fixed.eq_ignore_ascii_case(value.trim()) => None,
+                Some(fixed) => {
+                    return plan_err!("{name} must be {fixed}, which is how Weir works, not '{value}'");
+                }
+                None => self.ignored.insert(name.to_lowercase(), value.into()),
+            },
         };
         Ok(())
     }
@@ -151,12 +136,10 @@ impl Settings {
             let default = if it.default.is_empty() { "unset".into() } else { format!("`{}`", it.default) };
             format!("| `{}` | {default} | {} |\n", it.full_name(), it.meaning)
         };
-        let ignored =
-            IGNORED.iter().map(|name| format!("`{name}{}`", if name.ends_with('.') { "*" } else { "" }));
         format!(
-            "| Setting | Default | Meaning |\n|---|---|---|\n{}\nThese only tune Spark, and are accepted without effect: {}.\n",
+            "| Setting | Default | Meaning |\n|---|---|---|\n{}\n{}",
             DECLARATIONS.iter().map(row).collect::<String>(),
-            itertools::join(ignored, ", "),
+            foreign::manual(),
         )
     }
 
@@ -172,7 +155,7 @@ impl Settings {
     pub(crate) fn show(&self, name: &str) -> Result<Option<&str>> {
         Ok(match find(name)? {
             Some(declared) => Some(self.text(declared.setting)).filter(|text| !text.is_empty()),
-            None => self.ignored.get(&name.to_lowercase()).map(String::as_str),
+            None => foreign::fixed_value(name).or(self.ignored.get(&name.to_lowercase()).map(String::as_str)),
         })
     }
 
@@ -275,27 +258,18 @@ impl Declaration {
     }
 }
 
-/// The declaration of `name`, or `None` if it is accepted and ignored.
+/// The declaration of `name`, or `None` if it changes nothing.
 fn find(name: &str) -> Result<Option<&'static Declaration>> {
-    let lower = name.to_lowercase();
-    // Fabric has these under its own prefix too.
-    if let Some(rest) = lower
-        .strip_prefix(MS)
-        .filter(|rest| ["optimizewrite.enabled", "optimizewrite.binsize"].contains(rest))
-    {
-        return find(&format!("{DB}{rest}"));
-    }
+    let name = foreign::declared_name(name);
     let spellings =
         || DECLARATIONS.iter().flat_map(|it| [(it.full_name(), it), (format!("{WEIR}{}", it.name), it)]);
     if let Some((_, declared)) = spellings().find(|(spelling, _)| spelling.eq_ignore_ascii_case(name)) {
         return Ok(Some(declared));
     }
-    if IGNORED.iter().any(|it| {
-        it.eq_ignore_ascii_case(name) || (it.ends_with('.') && lower.starts_with(&it.to_lowercase()))
-    }) {
+    if foreign::is_ignored(name) || foreign::fixed_value(name).is_some() {
         return Ok(None);
     }
-    let start: String = lower.chars().take(200).collect();
+    let start: String = name.to_lowercase().chars().take(200).collect();
     let nearest = spellings()
         .map(|it| it.0)
         .min_by_key(|spelling| strsim::levenshtein(&spelling.to_lowercase(), &start));
@@ -315,7 +289,7 @@ mod tests {
 
     #[test]
     fn the_docs_page_is_current() {
-        let page = include_str!("../../docs/settings.md");
+        let page = include_str!("../../../docs/settings.md");
         assert!(
             page.contains(&Settings::manual()),
             "put the output of `weir settings` into docs/settings.md"

@@ -1,0 +1,112 @@
+//! `SHOW` and `DESCRIBE`.
+
+use datafusion_common::{Result, plan_err};
+use datafusion_sql::sqlparser::tokenizer::Token;
+
+use super::StatementParser;
+use crate::names::TableName;
+use crate::statement::{Description, Show, Statement};
+
+impl StatementParser<'_> {
+    pub(super) fn show(&mut self) -> Result<Show> {
+        if let Some(words) =
+            self.one_of(&["functions", "all functions", "user functions", "system functions"])
+        {
+            return self.show_functions(words.trim_end_matches(" functions"));
+        }
+        let subjects = [
+            "schemas",
+            "databases",
+            "tables",
+            "views",
+            "table extended",
+            "create table",
+            "columns",
+            "partitions",
+            "tblproperties",
+            "indexes",
+            "index",
+            "advice",
+        ];
+        Ok(match self.one_of(&subjects) {
+            Some("schemas" | "databases") => Show::Schemas { pattern: self.pattern()? },
+            Some(what @ ("tables" | "views")) => Show::Tables {
+                schema: self.in_schema()?,
+                pattern: self.pattern()?,
+                only_views: what == "views",
+            },
+            Some("table extended") => {
+                Show::TableFacts { schema: self.in_schema()?, pattern: self.pattern()? }
+            }
+            Some("create table") => Show::Definition(self.table_name()?),
+            Some("columns") => self.show_columns()?,
+            Some("partitions") => {
+                Show::Partitions { table: self.table_name()?, values: self.partition_clause()? }
+            }
+            Some("tblproperties") => {
+                Show::Properties { table: self.table_name()?, key: self.optional_list(Self::key)?.pop() }
+            }
+            Some("advice") => Show::Advice(self.after("for", Self::table_name)?),
+            Some(_) => {
+                self.one_of(&["from", "in", "on"]).map_or_else(|| self.expected("FROM"), Ok)?;
+                Show::Indexes(self.indexed_table()?)
+            }
+            None => {
+                return self.expected(
+                    "SCHEMAS, TABLES, VIEWS, TABLE EXTENDED, CREATE TABLE, COLUMNS, PARTITIONS, FUNCTIONS, \
+                     TBLPROPERTIES, INDEXES or ADVICE",
+                );
+            }
+        })
+    }
+
+    fn show_columns(&mut self) -> Result<Show> {
+        self.one_of(&["in", "from"]).map_or_else(|| self.expected("IN"), Ok)?;
+        Ok(Show::Columns(match (self.table_name()?, self.in_schema()?) {
+            (table, None) => table,
+            (TableName::Named { schema: own, name }, Some(schema))
+                if own.as_ref().is_none_or(|own| own.to_lowercase() == schema.to_lowercase()) =>
+            {
+                TableName::Named { schema: Some(schema), name }
+            }
+            (table, Some(schema)) => return plan_err!("{table} is not in the schema {schema}"),
+        }))
+    }
+
+    fn in_schema(&mut self) -> Result<Option<String>> {
+        self.one_of(&["in", "from"]).map(|_| self.schema_name()).transpose()
+    }
+
+    pub(super) fn pattern(&mut self) -> Result<Option<String>> {
+        self.consume_words("like");
+        self.peek_string().then(|| self.value()).transpose()
+    }
+
+    pub(super) fn describe(&mut self) -> Result<Statement> {
+        if !self.is_last_name() && (self.consume_words("query") || self.starts_query()) {
+            return Ok(Statement::Show(Show::Query(self.inner.parse_query()?)));
+        }
+        self.consume_words("table");
+        let word = if self.is_last_name() {
+            None
+        } else {
+            self.one_of(&["extended", "formatted", "detail", "history"])
+        };
+        let table = self.table_name()?;
+        let kind = match word {
+            None => Description::Columns,
+            Some("detail") => Description::Detail,
+            Some("history") if self.consume_words("limit") => {
+                Description::History { limit: self.inner.parse_literal_uint()? as usize }
+            }
+            Some("history") => Description::History { limit: usize::MAX },
+            Some(_) => Description::Extended,
+        };
+        Ok(Statement::Describe { table, kind })
+    }
+
+    /// Whether the next word can only be the start of a table's name.
+    fn is_last_name(&self) -> bool {
+        matches!(self.inner.peek_nth_token_ref(1).token, Token::EOF | Token::Period)
+    }
+}
