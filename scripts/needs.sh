@@ -55,6 +55,20 @@ need_delta_jars() {
     done
 }
 
+need_jdbc_driver() {
+    local version=18.3.0
+    need_debian javac:default-jdk-headless mvn:maven
+    [[ -f $target/jdbc/flight-sql-jdbc-driver-$version.jar ]] || mvn -q -B dependency:copy \
+        -Dartifact="org.apache.arrow:flight-sql-jdbc-driver:$version" -DoutputDirectory="$target/jdbc"
+}
+
+# The package in clients/python, as the checkout has it. It needs SQLAlchemy 2, and the other venv holds 1.4.
+need_python_clients() {
+    local install=("$target/python-clients/bin/pip" install -q --disable-pip-version-check)
+    [[ -x ${install[0]} ]] || python3 -m venv "$target/python-clients"
+    "${install[@]}" -r clients/python/requirements-test.txt ./clients/python
+}
+
 if ! command -v cargo > /dev/null; then
     echo "Install Rust 1.95 or newer, for instance with rustup, and run this again." >&2
     exit 1
