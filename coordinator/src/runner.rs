@@ -43,8 +43,8 @@ struct Recorder {
     activities: Arc<Activities>,
     activity: Arc<Activity>,
     reports: Mutex<Vec<ScanReport>>,
-    /// The tables whose scans were counted. If those were only of selected files, their paths.
-    counted: Mutex<HashMap<Url, Option<HashSet<String>>>>,
+    /// For each table, the files that have been counted as read.
+    counted: Mutex<HashMap<Url, HashSet<u64>>>,
     held: MemoryReservation,
 }
 
@@ -254,26 +254,20 @@ impl Observer for Recorder {
     fn finished(&self, mut scans: Vec<ScanReport>, files: Vec<NewFile>) {
         self.activity.leftovers.lock().extend(files);
         let metrics = &self.activities.metrics;
-        for ScanReport { summary, read_set, selected } in &mut scans {
-            let mut counted = self.counted.lock();
-            let before = counted.get_mut(&summary.location);
-            let (read, skipped) = match (selected.take(), before) {
-                // A scan of files that the statement selected itself would count those a second time.
-                (Some(_), Some(None)) => continue,
-                (Some(paths), Some(Some(known))) => {
-                    let more = paths.into_iter().filter(|path| known.insert(path.clone())).count() as u64;
-                    if more == 0 {
-                        continue;
-                    }
-                    self.activity.extend_scan(summary, more);
-                    (more, 0)
-                }
-                (None, _) if read_set.is_none() => continue,
-                (paths, _) => {
-                    counted.insert(summary.location.clone(), paths.map(HashSet::from_iter));
-                    self.activity.record_scan(summary.clone());
-                    (summary.files_read, summary.files_total.saturating_sub(summary.files_read))
-                }
+        for ScanReport { summary, read_set, files } in &mut scans {
+            let (Some(files), mut counted) = (files.take(), self.counted.lock()) else { continue };
+            let is_first = !counted.contains_key(&summary.location);
+            let known = counted.entry(summary.location.clone()).or_default();
+            let more = files.into_iter().filter(|&file| known.insert(file)).count() as u64;
+            // Of the files that the statement selected itself, only those count that it had not read before.
+            let (read, skipped) = if is_first || read_set.is_some() {
+                self.activity.record_scan(summary.clone());
+                (summary.files_read, summary.files_total.saturating_sub(summary.files_read))
+            } else if more > 0 {
+                self.activity.extend_scan(summary, more);
+                (more, 0)
+            } else {
+                continue;
             };
             metrics.files_read.inc_by(read);
             metrics.files_skipped.inc_by(skipped);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use weir_catalog::{DEFAULT_SCHEMA, Function, View};
-use weir_spark_sql::{Parsed, Variables, parse, substitute};
+use weir_spark_sql::{Parsed, TextChange, Variables, parse, substitute};
 
 use crate::settings::{Setting, Settings};
 
@@ -46,12 +46,8 @@ impl SessionState {
         Ok(())
     }
 
-    /// Gives `${name}` and `:name` a value. One that `is_default` leaves a value that is there.
-    pub(crate) fn set_text(&mut self, name: &str, text: &str, is_default: bool) -> Result<()> {
-        if is_default && self.variables.text(name).is_some() {
-            return Ok(());
-        }
-        Arc::make_mut(&mut self.variables).set_text(name, text)
+    pub(crate) fn change_texts(&mut self, change: &TextChange) -> Result<()> {
+        Arc::make_mut(&mut self.variables).change_texts(change)
     }
 
     /// Whether `other` is a copy of this one that nothing has changed since.

@@ -14,7 +14,7 @@ use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::type_coercion::functions::fields_with_udf;
 use datafusion_expr::{ReturnFieldArgs, ScalarFunctionArgs};
 use weir_spark_functions::intervals::{CALENDAR, DAY_TIME, YEAR_MONTH};
-use weir_spark_sql::{DoubleQuotes, Variables, parse, statements_of, substitute};
+use weir_spark_sql::{DoubleQuotes, TextChange, Variables, parse, statements_of, substitute};
 
 const ZONE: &str = "America/New_York";
 
@@ -39,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 
 fn statements(script: &str) -> Result<()> {
     let mut variables = Variables::default();
-    variables.set_text("a", "it's")?;
+    variables.change_texts(&TextChange::Set { name: "a".into(), text: "it's".into() })?;
     variables.set_value("b", "t".into())?;
     for (_, sql) in &statements_of(script)? {
         let quotes = if sql.len() % 2 == 0 { DoubleQuotes::LikelyNames } else { DoubleQuotes::LikelyStrings };

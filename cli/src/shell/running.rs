@@ -31,7 +31,7 @@ pub(super) async fn run_all(engine: &Engine, statements: &[(Place, String)], for
         None => error,
     })?;
     let (mut interrupt, mut committed, mut is_cancelled) = (pin!(ctrl_c()), Vec::new(), false);
-    for ((place, sql), &reach) in statements.iter().zip(&reaches) {
+    for (at, ((place, sql), &reach)) in statements.iter().zip(&reaches).enumerate() {
         let mut work = pin!(run_statement(engine, sql, reach, format));
         let mut has_begun = false;
         let result = tokio::select! {
@@ -46,8 +46,18 @@ pub(super) async fn run_all(engine: &Engine, statements: &[(Place, String)], for
             None => Err(Error::new(ErrorClass::Cancelled, "cancelled").into()),
         };
         if let Err(error) = result {
-            let Some(error) = error.downcast_ref::<Error>() else { return Err(error) };
-            let error = placed(error.clone(), place);
+            let error = match error.downcast::<Error>() {
+                Ok(error) => placed(*error, place),
+                // A closed pipe is no failure, unless it costs a write.
+                Err(other) if !reaches[at + 1..].contains(&Reach::Storage) => return Err(other),
+                Err(other) => {
+                    committed.extend((reach == Reach::Storage).then(|| place.clone()));
+                    placed(
+                        Error::new(ErrorClass::Unavailable, format!("its result cannot be printed: {other}")),
+                        place,
+                    )
+                }
+            };
             return Err(if is_script && reaches.contains(&Reach::Storage) {
                 error.after(&committed)
             } else {
@@ -113,7 +123,7 @@ async fn run_statement(engine: &Engine, sql: &str, reach: Reach, format: Format)
     };
     let rows = tokio::select! { rows = work => rows?, () = watch => 0 };
     if is_watched {
-        let done = engine.progress().await?;
+        let done = engine.progress().await.unwrap_or_default();
         let files = match done.files_read + done.files_skipped {
             0 => String::new(),
             _ => format!(

@@ -32,9 +32,14 @@ pub(super) fn of_file(path: &Path) -> Result<Statements> {
     reader.file(path, None).map(|()| reader.statements)
 }
 
-/// The statement that gives `:name` and `${name}` this value. A `${` within it stays as it is.
+/// The statement that gives `:name` and `${name}` this value.
 pub(super) fn setting_variable(name: &str, value: &str) -> String {
-    format!("SET weir.var.{} = {}", quoted(name), string_literal(value).replace('$', "\\$"))
+    format!("SET weir.var.{} = {}", quoted(name), literal(value))
+}
+
+/// A `${` within it stays as it is.
+fn literal(text: &str) -> String {
+    string_literal(text).replace('$', "\\$")
 }
 
 impl Reader {
@@ -64,19 +69,26 @@ impl Reader {
                     if self.runs > MAX_RUNS {
                         return Err(format!("a script may have at most {MAX_RUNS} notebooks %run").into());
                     }
-                    let named = folder.join(path.trim_start_matches("./"));
-                    let mut files =
-                        ENDINGS.iter().map(|ending| PathBuf::from(format!("{}{ending}", named.display())));
-                    let found = files.find(|file| file.is_file()).ok_or_else(|| {
-                        format!(
-                            "the %run at {place} names {}, but there is no such file, with or without .sql",
-                            named.display()
-                        )
+                    let path = path.trim_start_matches("./");
+                    let files = ENDINGS.iter().map(|ending| format!("{path}{ending}"));
+                    // Fabric keeps each notebook in a folder of its own.
+                    let fabrics = ["", "../"].map(|up| format!("{up}{path}.Notebook/notebook-content.sql"));
+                    let found = files.chain(fabrics).map(|file| folder.join(file)).find(|file| file.is_file()).ok_or_else(|| {
+                        let named = folder.join(path);
+                        format!("the %run at {place} names {}, but there is no such file, with or without .sql", named.display())
                     })?;
-                    self.statements.extend(
-                        arguments.iter().map(|(name, value)| (place.clone(), setting_variable(name, value))),
-                    );
+                    let arguments: Vec<_> = arguments
+                        .iter()
+                        .map(|(name, value)| format!("{} = {}", literal(name), literal(value)))
+                        .collect();
+                    let list = if arguments.is_empty() {
+                        String::new()
+                    } else {
+                        format!(" ({})", arguments.join(", "))
+                    };
+                    self.statements.push((place.clone(), format!("ENTER NOTEBOOK{list}")));
                     self.file(&found, Some(found.display().to_string()))?;
+                    self.statements.push((place, "LEAVE NOTEBOOK".into()));
                 }
             }
         }

@@ -190,8 +190,7 @@ impl Activity {
         progress.files_read += more;
         progress.bytes_read += scan.bytes_read;
         if let Some(last) = scans.iter_mut().rfind(|it| it.location == scan.location) {
-            progress.files_skipped -= more.min(last.passed_over.1);
-            last.absorb(scan, more);
+            progress.files_skipped = progress.files_skipped.saturating_sub(last.absorb(scan, more));
         }
     }
 

@@ -5,12 +5,13 @@ mod keys;
 mod maintenance;
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::compute::concat;
 use datafusion::common::Result;
 use itertools::Itertools;
-use weir_delta::{ColumnPath, Snapshot, TargetSizes};
+use weir_delta::{ColumnPath, Snapshot, TargetSizes, ZoneMaps, ranks};
 use weir_spark_sql::{TableName, quoted};
 
 use crate::activity::Monitor;
@@ -93,18 +94,51 @@ impl Advisor<'_> {
     fn recent_scans(&self) -> Vec<(String, ScanSummary)> {
         let (files, mut scans) = (&self.snapshot.files, Vec::new());
         let paths = LazyCell::new(|| (0..files.len()).map(|file| files.path(file)).collect::<HashSet<_>>());
-        let is_current = |scan: &&ScanSummary| {
-            scan.location == *self.snapshot.location.url()
-                && !(scan.keys.is_empty() && scan.sought.is_empty())
-                && scan.sample_file.as_ref().is_some_and(|path| paths.contains(path.as_str()))
+        let mut overlapping = HashMap::new();
+        let mut is_current = |scan: &ScanSummary| {
+            let mut keys = scan
+                .keys
+                .iter()
+                .map(|key| &key.path)
+                .chain(scan.sought.iter().map(|key| &key.path))
+                .peekable();
+            if scan.location != *self.snapshot.location.url() || keys.peek().is_none() {
+                return false;
+            }
+            // A change of rows replaces files, but leaves their order.
+            let is_as_large = (scan.files_total / 2..=scan.files_total * 2).contains(&(files.len() as u64));
+            let is_as_scattered = |path: &ColumnPath| {
+                *overlapping.entry(path.clone()).or_insert_with(|| self.files_overlap(path))
+            };
+            scan.sample_file.as_ref().is_some_and(|path| paths.contains(path.as_str()))
+                || (scan.files_read * 2 > scan.files_total && is_as_large && keys.all(is_as_scattered))
         };
         for activity in self.monitor.statements() {
             let state = activity.state.lock();
             scans.extend(
-                state.scans.iter().filter(is_current).map(|scan| (activity.id.clone(), scan.clone())),
+                state
+                    .scans
+                    .iter()
+                    .filter(|it| is_current(it))
+                    .map(|scan| (activity.id.clone(), scan.clone())),
             );
         }
         scans
+    }
+
+    /// Whether the range of this column in a file mostly spans the ends of most other files' ranges.
+    fn files_overlap(&self, path: &ColumnPath) -> bool {
+        let count = self.snapshot.files.len();
+        let ranks = self
+            .snapshot
+            .files
+            .bounds(path)
+            .and_then(|it| ranks(&concat(&[&it.min, &it.max]).ok()?, false).ok());
+        let spans_most =
+            |ranks: &[u32], file: usize| ranks[count + file].saturating_sub(ranks[file]) as usize * 2 > count;
+        count > 2
+            && ranks
+                .is_some_and(|ranks| (0..count).filter(|&file| spans_most(&ranks, file)).count() * 2 > count)
     }
 
     fn sql_of(&self, path: &ColumnPath) -> String {

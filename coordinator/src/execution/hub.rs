@@ -4,6 +4,7 @@
 //! are asked for likewise.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -253,10 +254,11 @@ impl Hub {
                 waited: scan.waited,
             };
             let snapshot = &scan.listing.snapshot;
-            let paths = scan.counts.files.iter().map(|&file| snapshot.files.path(file as usize).into());
+            let hasher = BuildHasherDefault::<DefaultHasher>::default();
+            let paths =
+                scan.counts.files.iter().map(|&file| hasher.hash_one(snapshot.files.path(file as usize)));
             ScanReport {
-                selected: (scan.listing.is_selected && snapshot.logged_id().is_some())
-                    .then(|| paths.collect()),
+                files: (!scan.listing.is_selected || snapshot.logged_id().is_some()).then(|| paths.collect()),
                 summary: outcome.summary(&pruning),
                 read_set: (!scan.listing.is_selected).then_some(pruning),
             }

@@ -27,8 +27,8 @@ pub(crate) struct ScanReport {
     /// The scan's read set: passes every file, old or new, that could have changed what it contributed
     /// to the result.
     pub(crate) read_set: Option<PruningPredicate>,
-    /// If the statement selected files of a table's log itself: the paths of those that were read.
-    pub(crate) selected: Option<Vec<String>>,
+    /// Hashes of the paths of the files that were read. `None` if the statement wrote them itself.
+    pub(crate) files: Option<Vec<u64>>,
 }
 
 /// Small enough to keep after its statement.
@@ -129,18 +129,24 @@ impl ScanSummary {
     }
 
     /// Adds a `later` scan of files that the statement selected, of which `more` had not been read before.
-    pub(crate) fn absorb(&mut self, later: &Self, more: u64) {
+    /// Returns how many of those had counted as not opened.
+    pub(crate) fn absorb(&mut self, later: &Self, more: u64) -> u64 {
+        let rest = self
+            .files_total
+            .saturating_sub(self.files_skipped_static + self.files_skipped_runtime + self.files_read);
         let unselected = more.min(self.passed_over.1);
+        let known = more.min(unselected + rest);
         self.passed_over.1 -= unselected;
         self.files_skipped_static -= unselected;
         // The others were written since the first scan.
-        self.files_total += more - unselected;
+        self.files_total += more - known;
         self.files_read += more;
         self.bytes_read += later.bytes_read;
         self.rows_in_files += later.rows_in_files;
         self.rows_decoded += later.rows_decoded;
         self.rows_kept += later.rows_kept;
         self.stripes.clear();
+        known
     }
 
     /// The values of [`Self::METRICS`].

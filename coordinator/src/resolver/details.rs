@@ -4,7 +4,8 @@ use arrow::datatypes::DataType::{self, Boolean, Int32, Int64, Utf8};
 use arrow::datatypes::{Field, TimeUnit};
 use datafusion::common::Result;
 use serde_json::{Value, json};
-use weir_delta::{Snapshot, history};
+use weir_delta::{Column, Nested, Snapshot, Type, history};
+use weir_spark_functions::type_name;
 use weir_spark_sql::TableName;
 
 use super::NameResolver;
@@ -96,4 +97,24 @@ fn coerced(value: &Value, kind: &DataType) -> Value {
 
 pub(crate) fn clustering_names(snapshot: &Snapshot) -> Result<Vec<String>> {
     Ok(snapshot.clustering()?.iter().map(|path| snapshot.layout.name_of(path)).collect())
+}
+
+/// `kind` as `DESCRIBE` shows it, even if no table can store it.
+pub(crate) fn shown_type(kind: &DataType) -> Type {
+    let inner = |field: &Field| shown_type(field.data_type());
+    match kind {
+        DataType::List(element) => Nested::Array { element_type: inner(element), contains_null: true }.into(),
+        DataType::Struct(fields) => {
+            Nested::Struct { fields: fields.iter().map(|it| Column::of(it.name(), inner(it))).collect() }
+                .into()
+        }
+        DataType::Map(entries, _) if let [key, value] = inner(entries).fields() => Nested::Map {
+            key_type: key.kind.clone(),
+            value_type: value.kind.clone(),
+            value_contains_null: true,
+        }
+        .into(),
+        _ => Column::new("", kind)
+            .map_or_else(|_| Type::Primitive(type_name(kind).to_lowercase()), |it| it.kind),
+    }
 }

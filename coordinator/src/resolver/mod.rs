@@ -11,6 +11,7 @@ mod system;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use async_trait::async_trait;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Expr, TableScan};
@@ -25,7 +26,7 @@ use weir_spark_sql::{
     Statement, TableArguments, TableName, TimeTravel, declared_types, parse,
 };
 
-pub(crate) use self::details::clustering_names;
+pub(crate) use self::details::{clustering_names, shown_type};
 pub(crate) use self::plain_files::format_of;
 pub(crate) use self::system::SystemSources;
 use crate::runner::Runner;
@@ -216,7 +217,9 @@ impl NameResolver {
         match self.entry(name).await? {
             Entry::Table { snapshot, .. } => Ok(snapshot.layout.columns.clone()),
             Entry::View(view) => {
-                let mut columns = self.columns_of(&self.table(name, None, self.scope()).await?.scan()?)?;
+                let rows = self.table(name, None, self.scope()).await?.scan()?;
+                let mut columns =
+                    self.columns_with(&rows, |name, kind| Ok(Column::of(name, shown_type(kind))))?;
                 for column in &mut columns {
                     let comment = view.column_comments.get(&column.name.to_lowercase());
                     column.metadata.extend(comment.map(|text| ("comment".into(), text.as_str().into())));
@@ -228,12 +231,20 @@ impl NameResolver {
 
     /// The columns of a table that stores the rows of `query`.
     pub(crate) fn columns_of(&self, query: &BoundQuery) -> Result<Vec<Column>> {
+        self.columns_with(query, Column::new)
+    }
+
+    fn columns_with(
+        &self,
+        query: &BoundQuery,
+        new: fn(&str, &DataType) -> Result<Column>,
+    ) -> Result<Vec<Column>> {
         let plan = self.planner.analyze(query.plan.clone())?;
         let mut columns = Vec::new();
         for ((name, field), declared) in
             query.names.iter().zip(plan.schema().fields()).zip(declared_types(&query.plan, self))
         {
-            let mut column = Column::new(name, field.data_type())?;
+            let mut column = new(name, field.data_type())?;
             if let Some(declared) = declared {
                 column.kind.take_lengths_of(&declared);
             }

@@ -42,6 +42,19 @@ impl Session {
         done.or(Err(OptionError::InvalidValue))
     }
 
+    /// Another session, which starts as this one is now.
+    pub fn fork(&self) -> Self {
+        let fork = Self::new(&self.coordinator, self.user.clone());
+        *fork.state.lock() = self.state.lock().clone();
+        fork
+    }
+
+    /// Whether one is a fork of the other, and neither has changed since.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let own = self.state.lock().clone();
+        own.is_same_as(&other.state.lock())
+    }
+
     /// Leaves the session as a new one is.
     pub fn reset(&self) {
         *self.state.lock() = SessionState::new(self.coordinator.defaults.clone());

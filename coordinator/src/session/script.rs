@@ -131,7 +131,7 @@ fn rehearse(state: &mut SessionState, sql: &str, parameters: Option<&[RecordBatc
     match &parsed.tree {
         Statement::Set { name: Some(name), value: Some(value) } => state.settings.set(name, value)?,
         Statement::Reset(name) => state.reset_settings(name.as_deref())?,
-        Statement::SetText { name, text, is_default } => state.set_text(name, text, *is_default)?,
+        Statement::Texts(change) => state.change_texts(change)?,
         Statement::Variables(VariableChange::Declare { names, .. } | VariableChange::Set { names, .. }) => {
             names.iter().for_each(|name| Arc::make_mut(&mut state.variables).set_unknown(name))
         }

@@ -77,8 +77,10 @@ pub(super) async fn clone(
     }
     let mut transaction = target.transaction("CLONE")?;
     let (files, copied) = if of.is_shallow {
-        context.catalog().note_clone(location, &source.location).await?;
-        (files.into_iter().map(|add| add.with_absolute_paths(&source.location)).try_collect()?, Vec::new())
+        let urls: Vec<_> = files.iter().map(|add| add.urls(&source.location)).flatten_ok().try_collect()?;
+        let borrows = urls.iter().any(|url| !url.as_str().starts_with(source.location.url().as_str()));
+        context.catalog().note_clone(location, &source.location, borrows).await?;
+        (files.into_iter().map(|add| add.lent_to(&source.location, location)).try_collect()?, Vec::new())
     } else {
         let (theirs, own) = (load_prefix(&source.metadata), load_prefix(&target.metadata));
         for mut seen in transactions(&source).await? {

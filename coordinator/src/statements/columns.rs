@@ -21,6 +21,14 @@ pub(super) fn change(
     for (path, change) in changes {
         let (path, within) = path.split_at(own_length(&columns, path, change));
         let Some((name, parents)) = path.split_last() else { continue };
+        let reshapes =
+            matches!(change, ColumnChange::Add(..) | ColumnChange::Drop { .. } | ColumnChange::Move(_));
+        let whole = parents.first().and_then(|name| columns.iter().find(|it| it.is_named(name)));
+        if let Some(Column { name, .. }) = whole.filter(|it| reshapes && it.default_value().is_some()) {
+            return plan_err!(
+                "the default of {name} gives its fields by position; ALTER COLUMN {name} DROP DEFAULT first"
+            );
+        }
         let (shown, siblings) = (path.join("."), siblings(&mut columns, parents)?);
         let at = match (siblings.iter().position(|column| column.is_named(name)), change) {
             (_, ColumnChange::Add(column, _)) if !column.nullable || column.is_derived() => {

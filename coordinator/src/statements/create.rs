@@ -308,10 +308,7 @@ async fn write(
 
 /// `DROP TABLE` and `VACUUM` delete what is in a table's folder, so it must hold nothing of value.
 async fn check_unused(location: &Location) -> Result<()> {
-    // A write that failed, or that lost its table to a `DROP`, may have left some files.
-    let is_foreign = |name: &str| {
-        !name.starts_with('.') && !name.starts_with("deletion_vector_") && !name.ends_with(".weir.parquet")
-    };
+    let is_foreign = |name: &str| !weir_delta::may_be_leftover(name);
     let (log, mut files) = (location.child("_delta_log")?, location.store().list(Some(location.root())));
     while let Some(file) = files.try_next().await? {
         let is_late_commit =

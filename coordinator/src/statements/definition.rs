@@ -41,10 +41,12 @@ fn of_view(name: &TableName, is_temporary: bool, view: &View, names: Vec<String>
     };
     let has_list = !view.columns.is_empty() || !view.column_comments.is_empty();
     let list = block(names.iter().map(column).filter(|_| has_list)).unwrap_or_default();
+    let is_elsewhere = matches!(name, TableName::Named { schema: Some(own), .. } if own.to_lowercase() != view.schema.to_lowercase());
     vec![
         Some(format!("CREATE {}VIEW {}{list}", if is_temporary { "TEMPORARY " } else { "" }, name.to_sql())),
         comment(view.comment.as_deref()),
         properties(view.properties.iter().map(|(key, value)| (&**key, &**value))),
+        is_elsewhere.then(|| format!("-- To be run after USE {}", quoted(&view.schema).escape_debug())),
         Some(format!("AS {}", view.sql)),
     ]
 }

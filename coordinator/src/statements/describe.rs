@@ -6,13 +6,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use weir_catalog::Entry;
 use weir_delta::{Column, Nested, Type};
-use weir_spark_functions::type_name;
 use weir_spark_sql::{Binder, Description, TableName};
 
 use super::definition::key_sql;
 use crate::answer::Reply;
 use crate::context::Context;
-use crate::resolver::clustering_names;
+use crate::resolver::{clustering_names, shown_type};
 
 const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
 
@@ -29,10 +28,7 @@ pub(super) async fn describe(context: &Context, name: &TableName, kind: Descript
 pub(super) async fn query(context: &Context, binder: Binder<'_>, query: &Query) -> Result<Reply> {
     let bound = binder.query(query.clone()).await?;
     let plan = context.planner().analyze(bound.plan)?;
-    let name_of = |kind| {
-        Column::new("", kind).map_or_else(|_| type_name(kind).to_lowercase(), |it| it.kind.to_string())
-    };
-    let kinds = plan.schema().fields().iter().map(|field| name_of(field.data_type()));
+    let kinds = plan.schema().fields().iter().map(|field| shown_type(field.data_type()).to_string());
     Reply::texts(&COLUMNS, bound.names.iter().zip(kinds).map(|(name, kind)| json!([name, kind, null])))
 }
 

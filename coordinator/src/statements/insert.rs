@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::settings::Setting;
 use crate::write::{
     Constraint, RowChanges, Target, Writer, assign, constraints_of, default_syntax, is_default, rows_in,
-    storable_columns, store_values,
+    shield, storable_columns, store_values,
 };
 
 /// What a value is taken to need on disk, to guess the size of a table that is not written yet.
@@ -256,6 +256,7 @@ async fn source(
             }
             computed.extend((defaults.len() == list.rows.len() && column.is_derived()).then_some(at));
         }
+        list.rows.iter_mut().flat_map(|row| &mut row.content).for_each(shield);
         let fields = positions
             .iter()
             .enumerate()

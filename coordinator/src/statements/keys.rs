@@ -37,7 +37,10 @@ pub(super) async fn add(
                     referred.len()
                 );
             }
-            Some(ParentKey { schema: schema.into(), table: name.into(), columns: referred })
+            let stored = context.catalog().tables(schema).await?.into_iter().map(|it| it.0);
+            let table =
+                stored.chain([table.short().into()]).find(|it| it.to_lowercase() == name.to_lowercase());
+            Some(ParentKey { schema: schema.into(), table: table.unwrap_or(name.into()), columns: referred })
         }
         None if all.iter().any(|key| key.parent.is_none()) => {
             return plan_err!("{table} can have only one primary key");

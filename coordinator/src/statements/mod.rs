@@ -98,9 +98,8 @@ fn run<'a>(
             async move { session::set(session.state, name.as_deref(), value.as_deref()) }.boxed()
         }
         Statement::Reset(name) => async move { session::reset(session.state, name.as_deref()) }.boxed(),
-        Statement::SetText { name, text, is_default } => {
-            async move { session.state.lock().set_text(name, text, *is_default).map(|()| Reply::none()) }
-                .boxed()
+        Statement::Texts(change) => {
+            async move { session.state.lock().change_texts(change).map(|()| Reply::none()) }.boxed()
         }
         Statement::Variables(change) => variables::change(context, binder, session.state, change).boxed(),
         Statement::Kill(id) => async move { session::kill(session.monitor, id) }.boxed(),
@@ -139,8 +138,7 @@ fn run<'a>(
         Statement::Convert { name, partitioned_by, has_statistics } => {
             convert::convert(context, name, partitioned_by, *has_statistics).boxed()
         }
-        Statement::NoOp(None) => async { Ok(Reply::none()) }.boxed(),
-        Statement::NoOp(Some(table)) => {
+        Statement::NoOp(table) => {
             context.resolver().entry(table).map(|entry| entry.map(|_| Reply::none())).boxed()
         }
         Statement::Index { table, change } => indexes::change(context, table, change).boxed(),

@@ -4,13 +4,16 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::core::expr_fn::{get_field, nullif};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::sql::sqlparser::ast;
 use weir_delta::{Column, ColumnPath, Layout};
 use weir_spark_functions as functions;
-use weir_spark_sql::BoundQuery;
+use weir_spark_sql::{BoundQuery, call};
 
 use super::constraints::stored_expression;
 use super::defaults::default_of;
 use crate::context::Context;
+
+const SHIELD: &str = "coalesce";
 
 /// The columns of `query`, without a bare `NULL` for a column that the table has.
 pub(crate) fn storable_columns(
@@ -74,14 +77,31 @@ fn retyped(
     Ok(BoundQuery { plan: LogicalPlanBuilder::from(plan).project(columns)?.build()?, names: query.names })
 }
 
+/// Wraps a value of a `VALUES` list, so that [`store_values`] does not take its own cast for DataFusion's.
+pub(crate) fn shield(value: &mut ast::Expr) {
+    if !matches!(value, ast::Expr::Value(_)) {
+        *value = call(SHIELD, vec![std::mem::replace(value, ast::Expr::value(ast::Value::Null))]);
+    }
+}
+
+fn unshielded(value: Expr) -> Expr {
+    match value {
+        Expr::ScalarFunction(mut it) if it.name() == SHIELD && it.args.len() == 1 => it.args.remove(0),
+        other => other,
+    }
+}
+
 /// If `plan` is a `VALUES` list for `columns`, gives the casts that DataFusion put there the meaning of
 /// an assignment.
 pub(crate) fn store_values(mut plan: LogicalPlan, columns: &[&Column]) -> Result<LogicalPlan> {
     if let LogicalPlan::Values(list) = &mut plan {
         for (value, column) in list.values.iter_mut().flat_map(|row| row.iter_mut().zip(columns)) {
-            if let Expr::Cast(to) = value {
-                *value = cast(*to.expr.clone(), &DFSchema::empty(), column, to.field.data_type())?;
-            }
+            *value = match std::mem::take(value) {
+                Expr::Cast(to) => {
+                    cast(unshielded(*to.expr), &DFSchema::empty(), column, to.field.data_type())?
+                }
+                other => unshielded(other),
+            };
         }
     }
     Ok(plan)

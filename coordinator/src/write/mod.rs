@@ -19,7 +19,7 @@ mod small_files;
 mod target;
 
 pub(crate) use self::assign::{
-    assign, field_of, storable_columns, store_values, with_storable_nulls, with_storable_uploads,
+    assign, field_of, shield, storable_columns, store_values, with_storable_nulls, with_storable_uploads,
 };
 pub(crate) use self::clustering::clustered_bytes;
 pub(crate) use self::compaction::{Compaction, CompactionSummary};

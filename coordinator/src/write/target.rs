@@ -328,6 +328,10 @@ pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) 
             activity.state.lock().lost_to_compaction = conflict.is_compaction;
             Err(ErrorClass::Conflict.error(conflict))
         }
+        CommitResult::TableGone(error) => {
+            activity.leftovers.lock().extend(files);
+            Err(error)
+        }
     }
 }
 

@@ -75,6 +75,7 @@ fn lines_of(batch: &RecordBatch) -> Result<String, Error> {
 
 /// Each cell comes with whether its column holds numbers. NULL is an empty field, and text is always in quotes.
 fn push_line(text: &mut String, cells: impl Iterator<Item = (Option<String>, bool)>) {
+    let start = text.len();
     for (at, (cell, is_number)) in cells.enumerate() {
         text.push_str(if at == 0 { "" } else { "," });
         match cell {
@@ -83,7 +84,8 @@ fn push_line(text: &mut String, cells: impl Iterator<Item = (Option<String>, boo
             Some(cell) => text.extend(["\"", &without_formulas(&cell).replace('"', "\"\""), "\""]),
         }
     }
-    text.push_str("\r\n");
+    // Readers drop a blank line.
+    text.push_str(if text.len() == start { "\"\"\r\n" } else { "\r\n" });
 }
 
 /// Puts an apostrophe before a text that a spreadsheet would compute.

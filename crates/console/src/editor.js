@@ -3,7 +3,8 @@
 import { follow, pause, request, takeParts } from "./live.js";
 import { loadOutline } from "./outline.js";
 
-const DRAFT = "weir.draft";
+// What a tab keeps: its text, the text that an opened statement took the place of, and its last run.
+const [DRAFT, EARLIER, RUN] = ["weir.draft", "weir.earlier", "weir.run"];
 // The same text again within this time is the second half of a double click.
 const DOUBLE_MILLIS = 500;
 // A browser lets only a request below 64 KiB outlive its page.
@@ -34,6 +35,13 @@ export async function startEditor() {
   element("editor").addEventListener("submit", run);
   element("cancelling").addEventListener("submit", cancel);
   document.addEventListener("click", clicked);
+  element("earlier").addEventListener("click", () => replaceText(sessionStorage.getItem(EARLIER)));
+  // The server shows the browser's last run, which may be another tab's.
+  const own = sessionStorage.getItem(RUN);
+  if (location.pathname === "/" && own && element("output").dataset.run && own !== element("output").dataset.run) {
+    const reply = await request(`/runs/${own}`);
+    if (reply?.status === 200 && !last.at) takeParts(reply.text);
+  }
   // A page that was loaded again just after Run may have overtaken its own request.
   for (let tries = 0; element("unknown") && tries < 3; tries++) {
     await pause(400);
@@ -46,12 +54,18 @@ function restoreDraft() {
   const [given, draft] = [box.value, sessionStorage.getItem(DRAFT)];
   if (draft) box.value = draft;
   if ("opened" in box.dataset) {
-    // Typed over the draft, so that Ctrl+Z brings that back.
-    box.select();
-    insert(given);
+    box.value = draft ?? "";
+    replaceText(given);
     history.replaceState(null, "", "/");
   }
+  element("earlier").hidden = !sessionStorage.getItem(EARLIER);
   edited();
+}
+
+function replaceText(text) {
+  if (text !== box.value) sessionStorage.setItem(EARLIER, box.value);
+  box.select();
+  insert(text);
 }
 
 function insert(text) {
@@ -104,7 +118,7 @@ async function run(event) {
   edited();
   const id = Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
   const body = new URLSearchParams({ sql, run: id, context: event.target.elements.context.value, ...(repeat && { repeat }) });
-  history.replaceState(null, "", `/runs/${id}`);
+  remember(id);
   // Without an answer, the run may have started all the same. Following it tells.
   Object.assign(element("output").dataset, { run: id, live: "" });
   element("output").replaceChildren();
@@ -113,8 +127,13 @@ async function run(event) {
   const reply = await starting;
   starting = null;
   if (reply && !takeParts(reply.text)) refused(reply);
-  if (element("output").dataset.run) history.replaceState(null, "", runPath());
+  if (element("output").dataset.run) remember(element("output").dataset.run);
   await watch();
+}
+
+function remember(run) {
+  history.replaceState(null, "", `/runs/${run}`);
+  sessionStorage.setItem(RUN, run);
 }
 
 function refused({ status, text }) {

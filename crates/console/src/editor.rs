@@ -58,7 +58,7 @@ pub(crate) async fn open(
     let bench = editors.benches.of(&visitor);
     let statement = opened.statement.map(|id| {
         let found =
-            bench.session.monitor().statements().into_iter().find(|it| it.id == id && it.is_sql_whole);
+            bench.session().monitor().statements().into_iter().find(|it| it.id == id && it.is_sql_whole);
         found.map(|it| it.sql.clone()).ok_or_else(|| PageError(format!("You have no recent statement {id}.")))
     });
     let opened = statement.transpose()?.or(opened.sql);
@@ -79,14 +79,10 @@ pub(crate) async fn start(
     let is_outdated = form.context.is_some_and(|shown| shown != bench.context());
     let (id, task) = {
         let mut latest = bench.latest.lock();
-        let running = latest
-            .as_ref()
-            .and_then(|id| editors.runs.find(user, id))
-            .filter(|run| run.is_running() && run.sql == sql);
         // A page that the browser has gone back to sends its old id with a new text.
         let given =
             form.run.filter(|id| is_id(id) && editors.runs.find(user, id).is_none_or(|run| run.sql == sql));
-        let id = running.map(|run| run.id.clone()).or(given).unwrap_or_else(new_id);
+        let id = editors.runs.running(user, &sql).or(given).unwrap_or_else(new_id);
         let (bench, results) = (bench.clone(), editors.results.clone());
         let work = |run: Arc<Run>| async move {
             if is_outdated { End::Outdated } else { run.execute(&bench, &results, form.repeat).await }
@@ -156,7 +152,7 @@ pub(crate) async fn reset(
     State(editors): State<Editors>,
     Extension(visitor): Extension<Visitor>,
 ) -> Redirect {
-    editors.benches.discard(&visitor);
+    editors.benches.of(&visitor).start_anew(visitor.session());
     Redirect::to("/")
 }
 
@@ -171,7 +167,6 @@ fn editor(
     let (id, context) = (run.map(|it| &it.id), bench.context());
     wide_page(
         "SQL",
-        is_running,
         html! {
             aside #outline aria-label="Tables and columns" { noscript { a href="/tables" { "Tables" } } }
             div.work {
@@ -186,9 +181,11 @@ fn editor(
                     div.status {
                         button #run title="Ctrl+Enter" { "Run" }
                         button #cancel.cancel form="cancelling" hidden[!is_running] { "Cancel" }
-                        span #session.note data-part {
+                        button #earlier.link type="button" hidden { "Bring back the earlier text" }
+                    @if is_running { noscript { a href="" { "See how it is going" } } }
+                    span #session.note data-part {
                             input type="hidden" name="context" value=(context);
-                            "Schema " code { (bench.session.schema()) } ". USE, SET and temporary views last from run to run. "
+                            "Schema " code { (bench.session().schema()) } ". USE, SET and temporary views last from run to run. "
                             @if !context.is_empty() { button #reset.link form="resetting" { "Start anew" } }
                         }
                     }

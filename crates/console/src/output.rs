@@ -44,7 +44,7 @@ pub(crate) fn of(run: &Run, results: &Results, chosen: Option<usize>) -> Markup 
             },
             Some(End::Asking(lines)) => p.reason role="alert" {
                 "Nothing has run. A script that ended early has already committed what is at "
-                @if lines.len() == 1 { "line " } @else { "lines " } (lines.iter().join(", ")) ". "
+                @if lines.len() == 1 { "line " } @else { "lines " } (lines.iter().dedup().join(", ")) ". "
                 button #skip form="editor" name="repeat" value="skip" { "Leave that out" }
                 button #all form="editor" name="repeat" value="all" { "Run all of it again" }
             },

@@ -51,9 +51,9 @@ pub(crate) fn page(section: &str, title: &str, is_live: bool, content: Markup) -
     )
 }
 
-/// A page that fills the window.
-pub(crate) fn wide_page(section: &str, is_live: bool, content: Markup) -> Html<String> {
-    frame(section, section, is_live, html! { main.wide { (content) } })
+/// A page that fills the window. It never loads itself again, which would wipe what is typed.
+pub(crate) fn wide_page(section: &str, content: Markup) -> Html<String> {
+    frame(section, section, false, html! { main.wide { (content) } })
 }
 
 fn frame(section: &str, title: &str, is_live: bool, main: Markup) -> Html<String> {

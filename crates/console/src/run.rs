@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use weir_coordinator::{Activity, Reach, Script};
+use weir_coordinator::{Activity, Reach, Script, Session};
 use weir_error::{Error, ErrorClass, Place};
 use weir_spark_sql::statements_of;
 
 use crate::result::{Results, Rows};
-use crate::resume::{Decision, Repeat};
+use crate::resume::{Decision, Fingerprint, Repeat};
 use crate::workbench::Workbench;
 
 const KEPT_RUNS: u64 = 200;
@@ -90,30 +90,34 @@ impl Run {
         };
         self.state.lock().steps = statements.iter().map(step).collect();
         let texts: Vec<&str> = statements.iter().map(|it| &*it.1).collect();
-        let reaches = match bench.session.check(&texts).await {
+        let reaches = match bench.session().check(&texts).await {
             Ok(reaches) => reaches,
             Err((at, error)) => return self.fail(at, error, Error::before_any),
         };
-        let decision = bench.decide(&texts, choice);
+        let prints: Vec<_> = texts.iter().map(|sql| Fingerprint::of(sql)).collect();
+        let (decision, mut sessions) = bench.decide(&prints, choice);
+        let skip = |at: usize| self.set(at, Outcome::Skipped(reaches[at]));
         match &decision {
             Decision::Ask(repeated) => {
                 return End::Asking(repeated.iter().map(|&at| statements[at].0).collect());
             }
-            Decision::Skip(skipped) => {
-                skipped.iter().for_each(|&at| self.set(at, Outcome::Skipped(reaches[at])))
-            }
+            Decision::Continue(done) => (0..*done).for_each(skip),
+            Decision::Restart(skipped) => skipped.iter().copied().for_each(skip),
             Decision::Unrelated => {}
         }
         let is_skipped = |at: usize| matches!(self.state.lock().steps[at].outcome, Outcome::Skipped(_));
         for at in (0..texts.len()).filter(|&at| !is_skipped(at)) {
             self.set(at, Outcome::Running);
-            let counted = self.execute_step(bench, results, at, texts[at], at + 1 == texts.len()).await;
+            let counted =
+                self.execute_step(&sessions.own, results, at, texts[at], at + 1 == texts.len()).await;
             match counted {
                 Ok(count) => self.set(at, Outcome::Done(reaches[at], count)),
                 Err(error) => {
                     let done: Vec<usize> =
                         (0..texts.len()).filter(|&other| other < at || is_skipped(other)).collect();
-                    bench.break_off(done.iter().map(|&at| (texts[at].into(), reaches[at])).collect());
+                    let before: Vec<_> =
+                        (0..at).map(|at| (prints[at], reaches[at], !is_skipped(at))).collect();
+                    bench.break_off(&before, sessions);
                     let committed = done.into_iter().filter(|&at| reaches[at] == Reach::Storage);
                     let committed: Vec<Place> = committed.map(|at| statements[at].0.into()).collect();
                     let writes = reaches.contains(&Reach::Storage);
@@ -124,24 +128,24 @@ impl Run {
                     );
                 }
             }
-            bench.note(reaches[at]);
+            bench.note(reaches[at], &mut sessions);
         }
         if decision != Decision::Unrelated {
-            bench.complete();
+            bench.complete(&prints, sessions);
         }
         End::Finished
     }
 
     async fn execute_step(
         &self,
-        bench: &Workbench,
+        session: &Session,
         results: &Results,
         at: usize,
         sql: &str,
         is_last: bool,
     ) -> Result<Count, Error> {
         let before = self.script.latest();
-        let answer = bench.session.execute_in(sql, &self.script).await;
+        let answer = session.execute_in(sql, &self.script).await;
         // A statement that was cancelled before it began has no record.
         let activity =
             self.script.latest().filter(|it| before.is_none_or(|before| !Arc::ptr_eq(&before, it)));
@@ -203,6 +207,15 @@ impl Runs {
     pub(crate) fn find(&self, user: &str, id: &str) -> Option<Arc<Run>> {
         let key = (user.into(), id.into());
         self.running.lock().get(&key).cloned().or_else(|| self.ended.get(&key))
+    }
+
+    /// The id of the user's run of just this text, if one is under way.
+    pub(crate) fn running(&self, user: &str, sql: &str) -> Option<String> {
+        self.running
+            .lock()
+            .iter()
+            .find(|(key, run)| key.0 == user && run.sql == sql && run.is_running())
+            .map(|it| it.1.id.clone())
     }
 
     /// Starts `work` as a run of `sql`, unless that `id` is taken.

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use weir_coordinator::{Reach, Session};
 
-use crate::resume::{Decision, Repeat, Unfinished};
-use crate::visitor::Visitor;
+use crate::resume::{Decision, Fingerprint, Repeat, Unfinished};
+use crate::visitor::{Visitor, new_id};
 
 const KEPT: u64 = 500;
 const IDLE_TIME: Duration = Duration::from_hours(24);
@@ -16,56 +16,89 @@ const RESUME_TIME: Duration = Duration::from_hours(1);
 
 pub(crate) struct Workbench {
     id: String,
-    pub(crate) session: Session,
     /// The id of the run that was started last.
     pub(crate) latest: Mutex<Option<String>>,
-    history: Mutex<History>,
+    state: Mutex<State>,
 }
 
-#[derive(Default)]
-struct History {
-    /// Statements that have changed the session.
+struct State {
+    /// Runs work in forks of it, so that none changes under another's hands.
+    session: Session,
+    /// How often it has changed.
     changes: u64,
-    unfinished: Option<(Unfinished, Instant)>,
+    unfinished: Unfinished,
+    broken_off: Instant,
+    /// The session that the script which ended early began with, for as long as only that script has changed it.
+    origin: Option<Session>,
+}
+
+/// A run's own session, and the one that its script began with.
+pub(crate) struct Sessions {
+    pub(crate) own: Session,
+    origin: Session,
+    published: Session,
 }
 
 impl Workbench {
     /// Names the session's state, or is empty while that is a new one's. A page that shows another state than this
     /// would run its statements in a schema or under settings that its user does not expect.
     pub(crate) fn context(&self) -> String {
-        match self.history.lock().changes {
+        match self.state.lock().changes {
             0 => String::new(),
             changes => format!("{}-{changes}", self.id),
         }
     }
 
-    pub(crate) fn decide(&self, script: &[&str], choice: Option<Repeat>) -> Decision {
-        let Some((unfinished, since)) = &mut self.history.lock().unfinished else {
-            return Decision::Unrelated;
-        };
-        unfinished.is_stale |= since.elapsed() > RESUME_TIME;
-        unfinished.decide(script, choice)
+    pub(crate) fn session(&self) -> Session {
+        self.state.lock().session.fork()
+    }
+
+    pub(crate) fn start_anew(&self, session: Session) {
+        let mut state = self.state.lock();
+        (state.session, state.origin) = (session, None);
+        state.changes += 1;
+        state.unfinished.disturb();
+    }
+
+    pub(crate) fn decide(&self, script: &[Fingerprint], choice: Option<Repeat>) -> (Decision, Sessions) {
+        let mut state = self.state.lock();
+        if state.broken_off.elapsed() > RESUME_TIME {
+            state.unfinished.disturb();
+        }
+        let decision = state.unfinished.decide(script, choice);
+        let origin =
+            state.origin.as_ref().filter(|_| decision != Decision::Unrelated).unwrap_or(&state.session);
+        let own = if matches!(decision, Decision::Restart(_)) { origin } else { &state.session };
+        (decision, Sessions { own: own.fork(), origin: origin.fork(), published: state.session.fork() })
     }
 
     /// A statement has finished.
-    pub(crate) fn note(&self, reach: Reach) {
-        let History { changes, unfinished } = &mut *self.history.lock();
-        *changes += u64::from(reach == Reach::Session);
-        if let Some((unfinished, _)) = unfinished {
-            unfinished.is_stale |= reach != Reach::Nothing;
+    pub(crate) fn note(&self, reach: Reach, sessions: &mut Sessions) {
+        let mut state = self.state.lock();
+        if !sessions.own.is_same_as(&sessions.published) {
+            sessions.published = sessions.own.fork();
+            (state.session, state.origin) = (sessions.own.fork(), None);
+            state.changes += 1;
+        }
+        if reach != Reach::Nothing {
+            state.unfinished.disturb();
         }
     }
 
-    /// A script has ended early, after the statements that are `done`.
-    pub(crate) fn break_off(&self, done: Vec<(String, Reach)>) {
+    /// See [`Unfinished::break_off`].
+    pub(crate) fn break_off(&self, done: &[(Fingerprint, Reach, bool)], sessions: Sessions) {
+        let mut state = self.state.lock();
+        state.unfinished.break_off(done);
         if done.iter().any(|it| it.1 != Reach::Nothing) {
-            self.history.lock().unfinished = Some((Unfinished { done, is_stale: false }, Instant::now()));
+            (state.broken_off, state.origin) = (Instant::now(), Some(sessions.origin));
         }
     }
 
-    /// The script that had ended early has now run to its end.
-    pub(crate) fn complete(&self) {
-        self.history.lock().unfinished = None;
+    /// A script that had ended early has now run to its end.
+    pub(crate) fn complete(&self, script: &[Fingerprint], sessions: Sessions) {
+        let mut state = self.state.lock();
+        state.unfinished.complete(script);
+        state.origin = Some(sessions.origin);
     }
 }
 
@@ -82,20 +115,10 @@ impl Default for Workbenches {
 
 impl Workbenches {
     pub(crate) fn of(&self, visitor: &Visitor) -> Arc<Workbench> {
-        let new = || Workbench {
-            id: crate::visitor::new_id(),
-            session: visitor.session(),
-            latest: Mutex::default(),
-            history: Mutex::default(),
-        };
-        self.0.get_with(key_of(visitor), || Arc::new(new()))
+        self.0.get_with((visitor.user.name().into(), visitor.browser.clone()), || {
+            let (session, unfinished) = (visitor.session(), Unfinished::default());
+            let state = State { session, changes: 0, unfinished, broken_off: Instant::now(), origin: None };
+            Arc::new(Workbench { id: new_id(), latest: Mutex::default(), state: Mutex::new(state) })
+        })
     }
-
-    pub(crate) fn discard(&self, visitor: &Visitor) {
-        self.0.invalidate(&key_of(visitor));
-    }
-}
-
-fn key_of(visitor: &Visitor) -> (String, String) {
-    (visitor.user.name().into(), visitor.browser.clone())
 }

@@ -68,20 +68,40 @@ impl Add {
         Ok([table.resolve(&self.path)?].into_iter().chain(vector).collect())
     }
 
-    /// This file of `table`, as the log of another table names it.
-    pub fn with_absolute_paths(mut self, table: &Location) -> Result<Self> {
+    /// This file of `table`, as the log of `borrower` names it. A file of its own keeps a relative path: delta-rs
+    /// would take it for another than that of an old tombstone, and vacuum it.
+    pub fn lent_to(mut self, table: &Location, borrower: &Location) -> Result<Self> {
         // A URL may hold these as they are, but Java's URI may not.
         const STRICT: &AsciiSet = &CONTROLS.add(b'[').add(b']').add(b'^').add(b'|');
-        let spelled =
-            |url: Url| format!("{}{}", &url[..Position::BeforePath], utf8_percent_encode(url.path(), STRICT));
-        self.path = spelled(table.resolve(&self.path)?);
+        // Spark finds the file for a new deletion vector by Hadoop's spelling, which is `file:/a`.
+        let absolute = |url: &Url| {
+            let start = if url.scheme() == "file" { "file:" } else { &url[..Position::BeforePath] };
+            format!("{start}{}", utf8_percent_encode(url.path(), STRICT))
+        };
+        let relative = |url: &Url| -> Result<Option<String>> {
+            let path = borrower.path_to(url)?;
+            Ok(path.map(|path| utf8_percent_encode(&path, STRICT).to_string()))
+        };
+        let url = table.resolve(&self.path)?;
+        self.path = relative(&url)?.unwrap_or_else(|| absolute(&url));
         if let Some(vector) = &mut self.deletion_vector
             && let Some(url) = vector.url(table)?
         {
-            (vector.storage_type, vector.path_or_inline_dv) = ("p".into(), spelled(url));
+            (vector.storage_type, vector.path_or_inline_dv) = match relative(&url)?.as_deref().and_then(id_in)
+            {
+                Some(id) => ("u".into(), id),
+                None => ("p".into(), absolute(&url)),
+            };
         }
         Ok(self)
     }
+}
+
+/// How a vector of the storage type `u` names the file at a relative `path`.
+fn id_in(path: &str) -> Option<String> {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let id: Uuid = name.strip_prefix("deletion_vector_")?.strip_suffix(".bin")?.parse().ok()?;
+    Some(format!("{folder}{}", z85::encode(id.as_bytes())))
 }
 
 fn file_name(id: Uuid) -> String {

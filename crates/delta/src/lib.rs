@@ -56,7 +56,7 @@ pub use pruning::{
     Bounds, Equality, KeyValue, LOCAL_DATE, MonotonicExpr, PruningPredicate, ZoneMaps, is_monotonic_cast,
     ranks,
 };
-pub use rename::Rename;
+pub use rename::{Rename, may_be_leftover};
 pub use schema::{ColumnPath, Layout};
 pub use size::{TargetSizes, adaptive_target};
 pub use snapshot::Snapshot;

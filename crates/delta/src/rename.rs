@@ -50,7 +50,7 @@ impl<'a> Rename<'a> {
         }
         let is_fenced = rename.is_fenced(table).await?;
         if !rename.has_claim().await? {
-            if files_in(to).await?.iter().any(|file| !to.storage().may_mark_folder(file)) {
+            if rename.is_occupied().await? {
                 return if is_fenced && rename.has_arrived(table).await? {
                     Ok(rename)
                 } else {
@@ -72,7 +72,15 @@ impl<'a> Rename<'a> {
     pub async fn finish(self) -> Result<()> {
         let from = &self.table.location;
         if from.local_path().is_some() {
-            return if rename_folder(from.root(), self.to.root()).await? { Ok(()) } else { self.taken() };
+            if rename_folder(from.root(), self.to.root()).await? {
+                return Ok(());
+            }
+            if self.is_occupied().await? {
+                return self.taken();
+            }
+            // They may be those of a `CREATE TABLE` that has yet to commit, so they cannot be deleted.
+            return Err(ErrorClass::Conflict
+                .error(format!("{} holds files of a write that is running, or was cut off", self.to)));
         }
         let fenced = self.fence().await?;
         let mut files = files_in(from).await?;
@@ -113,6 +121,13 @@ impl<'a> Rename<'a> {
             }
         }
         Ok(())
+    }
+
+    async fn is_occupied(&self) -> Result<bool> {
+        let counts = |file: &ObjectMeta| {
+            !self.to.storage().may_mark_folder(file) && !file.location.filename().is_some_and(may_be_leftover)
+        };
+        Ok(files_in(self.to).await?.iter().any(counts))
     }
 
     fn taken<T>(&self) -> Result<T> {
@@ -240,6 +255,11 @@ impl<'a> Rename<'a> {
         }
         Ok(true)
     }
+}
+
+/// Whether a write that failed, or that lost its table to a `DROP` or a rename, may leave a file of this name.
+pub fn may_be_leftover(name: &str) -> bool {
+    name.starts_with('.') || name.starts_with("deletion_vector_") || name.ends_with(".weir.parquet")
 }
 
 async fn files_in(folder: &Location) -> Result<Vec<ObjectMeta>> {

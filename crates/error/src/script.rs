@@ -59,10 +59,13 @@ impl Error {
         let note = match committed {
             [] => "No earlier statement has written anything".into(),
             [only] => format!("The statement at {only} has committed"),
-            [first, .., last] if committed.len() > MAX_LISTED => {
+            [first, .., last]
+                if committed.len() > MAX_LISTED || committed.windows(2).any(|it| it[0] == it[1]) =>
+            {
+                let (count, range) = (committed.len(), format!("from {first} to {last}"));
                 format!(
-                    "All {} statements that write, from {first} to {last}, have committed",
-                    committed.len()
+                    "The first {count} writes, {}, have committed",
+                    if first == last { format!("at {first}") } else { range }
                 )
             }
             [others @ .., last] => {

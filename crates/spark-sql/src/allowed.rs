@@ -238,6 +238,9 @@ fn function(it: &Function) -> Result<()> {
     if is_internal(&name.to_string()) {
         return plan_err!("there is no function {name}");
     }
+    if ["date_part", "datepart"].contains(&&*name.to_string()) {
+        crate::syntax::arguments(it).unwrap_or_default().first().map_or(Ok(()), date_part)?;
+    }
     sort_keys(within_group)?;
     if let Some(WindowType::WindowSpec(WindowSpec {
         window_name: _,
@@ -264,10 +267,20 @@ fn function(it: &Function) -> Result<()> {
     none_of([(*parameters != FunctionArguments::None, "two lists of arguments")])
 }
 
+/// Spark lacks these parts, and DataFusion gives them one type in a plan and another when it runs.
+fn date_part(field: &impl Display) -> Result<()> {
+    match field.to_string().trim_matches('\'').to_uppercase().as_str() {
+        "EPOCH" => refuse("the part EPOCH; use unix_timestamp or unix_micros"),
+        "NANOSECOND" | "NANOSECONDS" => refuse("the part NANOSECOND; use SECOND"),
+        _ => Ok(()),
+    }
+}
+
 fn expression(it: &Expr) -> Result<()> {
     use Expr::*;
     match it {
         Function(call) => function(call),
+        Extract { field, syntax: _, expr: _ } => date_part(field),
         Cast { kind, expr: _, data_type: _, array, format } => none_of([
             (*kind == CastKind::SafeCast, "SAFE_CAST; use TRY_CAST"),
             (*array, "CAST .. ARRAY"),
@@ -304,7 +317,6 @@ fn expression(it: &Expr) -> Result<()> {
         | AllOp { left: _, compare_op: _, right: _ }
         | UnaryOp { op: _, expr: _ }
         | AtTimeZone { timestamp: _, time_zone: _ }
-        | Extract { field: _, syntax: _, expr: _ }
         | Position { expr: _, r#in: _ }
         | Substring { expr: _, substring_from: _, substring_for: _, special: _, shorthand: _ }
         | Trim { trim_where: _, trim_what: _, expr: _, trim_characters: _ }

@@ -37,13 +37,14 @@ mod substitution;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod types;
 mod variables;
 
 pub use analyzer::{analyzer_rules, coerce, without_added_zero};
 pub use binder::{Binder, SqlContext, declared_types, parser_options};
 pub use file_options::with_spark_defaults;
-pub use lexer::{DESCRIBE, is_complete};
+pub use lexer::{DESCRIBE, is_complete, normalized};
 pub use names::{CATALOG, TableName, quoted, string_literal};
 pub use nodes::{NoKeys, Once};
 pub use notebook::{Step, read_script, statements_of};
@@ -64,5 +65,6 @@ pub use statement::{
     Position, Replace, Show, Statement, VariableChange, ViewChange,
 };
 pub use substitution::substitute;
-pub use syntax::table;
+pub use syntax::{call, table};
+pub use texts::TextChange;
 pub use variables::Variables;

@@ -35,6 +35,14 @@ const HEADERS: [&str; 2] = ["Databricks notebook source", "Fabric notebook sourc
 /// The steps of a script, each with the line that it starts on.
 pub fn read_script(script: &str) -> Result<Vec<(u64, Step<'_>)>> {
     let script = script.trim_start_matches('\u{feff}');
+    // A comment ends only at a line feed, so with these line ends the first would hide all that follows.
+    if script.starts_with("--") && script.contains('\r') && !script.contains('\n') {
+        let with_feeds = script.replace('\r', "\n");
+        return Ok(read_script(&with_feeds)?
+            .into_iter()
+            .map(|(line, step)| (line, step.into_owned()))
+            .collect());
+    }
     let Some(language) = language_of(script) else {
         return Ok(split_script(script)?
             .into_iter()
@@ -42,11 +50,31 @@ pub fn read_script(script: &str) -> Result<Vec<(u64, Step<'_>)>> {
             .collect());
     };
     let lines: Vec<(u64, &str)> = (1..).zip(script.lines()).collect();
-    let mut steps = Vec::new();
-    for cell in lines.split(|(_, line)| language.comment_in(line).is_some_and(is_separator)) {
-        steps.extend(steps_of(cell, language)?);
+    let is_fabrics =
+        script.trim_start().lines().next().and_then(|first| language.comment_in(first)) == Some(HEADERS[1]);
+    let starts_cell = |line| {
+        language.comment_in(line).is_some_and(if is_fabrics { is_fabric_separator } else { is_separator })
+    };
+    let (mut cells, mut steps) = (lines.chunk_by(|_, next| !starts_cell(next.1)).peekable(), Vec::new());
+    while let Some(cell) = cells.next() {
+        // Fabric has a cell's settings after it. One that is frozen is switched off.
+        let freezes = |line: &str| {
+            language.comment_in(line).is_some_and(|it| it.replace([' ', ','], "") == "META\"frozen\":true")
+        };
+        if !(is_fabrics && cells.peek().is_some_and(|next| next.iter().any(|(_, line)| freezes(line)))) {
+            steps.extend(steps_of(cell, language)?);
+        }
     }
     Ok(steps)
+}
+
+impl Step<'_> {
+    fn into_owned<'a>(self) -> Step<'a> {
+        match self {
+            Self::Sql(sql) => Step::Sql(sql.into_owned().into()),
+            Self::Run { path, arguments } => Step::Run { path, arguments },
+        }
+    }
 }
 
 /// Likewise where there are no files for `%run` to read.
@@ -92,10 +120,13 @@ fn is_command(text: &str) -> bool {
 }
 
 fn is_separator(comment: &str) -> bool {
-    let is_fabrics =
-        |kind: &str| comment.strip_prefix(kind).is_some_and(|rest| rest.starts_with(" ********"));
     comment.starts_with("COMMAND ----------")
-        || ["CELL", "PARAMETERS CELL", "MARKDOWN", "METADATA"].into_iter().any(is_fabrics)
+}
+
+fn is_fabric_separator(comment: &str) -> bool {
+    comment
+        .split_once(" ********")
+        .is_some_and(|it| ["CELL", "PARAMETERS CELL", "MARKDOWN", "METADATA"].contains(&it.0))
 }
 
 fn steps_of<'a>(cell: &[(u64, &str)], language: Language) -> Result<Vec<(u64, Step<'a>)>> {
@@ -107,8 +138,17 @@ fn steps_of<'a>(cell: &[(u64, &str)], language: Language) -> Result<Vec<(u64, St
     let is_magic = language.magic_in(first).is_some();
     let is_stray =
         |line: &str| if is_magic { is_code(line) } else { language.magic_in(line).is_some_and(is_command) };
-    if let Some((line, _)) = cell.iter().find(|(_, line)| is_stray(line)) {
-        return plan_err!("line {line} is in another language than its cell; start a new cell before it");
+    match cell.iter().position(|(_, line)| is_stray(line)) {
+        Some(end) if language.magic_in(first).is_some_and(|text| text.trim_start().starts_with("%md")) => {
+            return steps_of(&cell[end..], language);
+        }
+        Some(at) => {
+            return plan_err!(
+                "line {} is in another language than its cell; start a new cell before it",
+                cell[at].0
+            );
+        }
+        None => {}
     }
     let lines: Vec<&str> = cell
         .iter()
@@ -134,7 +174,7 @@ fn steps_of<'a>(cell: &[(u64, &str)], language: Language) -> Result<Vec<(u64, St
                 .map(|(line, sql)| (number + line - 1, Step::Sql(sql.to_owned().into())))
                 .collect())
         }
-        "md" | "md-sandbox" | "skip" => Ok(Vec::new()),
+        "md" | "md-sandbox" | "skip" | "environment" => Ok(Vec::new()),
         "run" => match run_step(rest) {
             Some(step) => Ok(vec![(number, step)]),
             None => plan_err!("the %run at line {number} takes a path, then only values such as $day=\"1\""),
@@ -212,11 +252,31 @@ mod tests {
     }
 
     #[test]
+    fn what_is_switched_off_does_not_run() {
+        let cell = |sql, frozen| {
+            format!("-- CELL ********\n{sql}\n-- METADATA ********\n-- META   \"frozen\": {frozen},\n")
+        };
+        assert_eq!(
+            read(&format!(
+                "-- Fabric notebook source\n{}{}",
+                cell("DROP TABLE t", true),
+                cell("SELECT 1", false)
+            )),
+            "7: SELECT 1"
+        );
+        assert_eq!(
+            read(&["SELECT 1", "-- MAGIC %environment\n-- MAGIC \"client\": \"1\""].join(CUT)),
+            "1: SELECT 1"
+        );
+    }
+
+    #[test]
     fn no_cell_is_passed_over() {
+        assert_eq!(read("-- Databricks notebook source\rSELECT 1\r"), "2: SELECT 1");
         for (script, cause) in [
             ("SELECT 1;\n-- COMMAND ----------\n-- MAGIC %python\n-- MAGIC x = 1", "line 3 is %python"),
             ("SELECT 1;\n-- MAGIC %scala\n-- MAGIC val x = 1", "line 2 is in another language"),
-            ("-- MAGIC %md text\nSELECT 1", "line 2 is in another language"),
+            ("-- MAGIC %sql SELECT 1\n+ 1", "line 2 is in another language"),
             ("# Databricks notebook source\nx = 1", "line 2 is in Python"),
             ("%run a b", "takes a path"),
         ] {

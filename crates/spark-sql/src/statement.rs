@@ -6,6 +6,7 @@ use datafusion_sql::sqlparser::ast::{DataType, Expr, Ident, Query, TableFactor};
 use weir_delta::Column;
 
 use crate::names::TableName;
+use crate::texts::TextChange;
 
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -20,12 +21,7 @@ pub enum Statement {
         value: Option<String>,
     },
     Reset(Option<String>),
-    /// The value of `${name}` and `:name`. A widget's `is_default`, and leaves a value that is there.
-    SetText {
-        name: String,
-        text: String,
-        is_default: bool,
-    },
+    Texts(TextChange),
     Variables(VariableChange),
     /// Without a name, the default schema.
     Use(Option<String>),
@@ -90,8 +86,8 @@ pub enum Statement {
         partitioned_by: Vec<Column>,
         has_statistics: bool,
     },
-    /// One that only refreshes or warms something in Spark, or removes a widget. The table must exist.
-    NoOp(Option<TableName>),
+    /// One that only refreshes or warms something in Spark. The table must exist.
+    NoOp(TableName),
     Vacuum {
         table: TableName,
         hours: Option<f64>,
@@ -115,7 +111,7 @@ impl Statement {
             Self::Query(_)
             | Self::Set { .. }
             | Self::Reset(_)
-            | Self::SetText { .. }
+            | Self::Texts(_)
             | Self::Variables(_)
             | Self::Use(_)
             | Self::Kill(_)

@@ -16,6 +16,11 @@ use crate::variables::Variables;
 /// `sql` with its values. `${name}` is left alone unless `fills_braces`.
 pub fn substitute<'a>(sql: &'a str, variables: &Variables, fills_braces: bool) -> Result<Cow<'a, str>> {
     let mut sql = Cow::Borrowed(sql);
+    if fills_braces && variables.bytes() > 0 && sql.contains('$') {
+        replace(&sql, |text, tokens, at| {
+            check_no_bare_widget(&text[tokens.bytes[at].clone()], variables).map(|()| None)
+        })?;
+    }
     if fills_braces && sql.contains("${") {
         sql = replace(&sql, |text, tokens, at| braces(text, tokens, at, variables))?.into();
     }
@@ -28,10 +33,50 @@ pub fn substitute<'a>(sql: &'a str, variables: &Variables, fills_braces: bool) -
         };
         sql = replace(&sql, named)?.into();
     }
-    if sql.as_bytes().windows(10).any(|it| it.eq_ignore_ascii_case(b"identifier")) {
+    if has_word(&sql, "getargument") {
+        sql = replace(&sql, |_, tokens, at| get_argument(tokens, at, variables))?.into();
+    }
+    if has_word(&sql, "identifier") {
         sql = replace(&sql, |_, tokens, at| identifier(tokens, at, variables))?.into();
     }
     Ok(sql)
+}
+
+fn has_word(sql: &str, word: &str) -> bool {
+    sql.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Older runtimes of Databricks fill in `$name`, and newer ones leave it as it is.
+fn check_no_bare_widget(token: &str, variables: &Variables) -> Result<()> {
+    for (at, _) in token.match_indices('$').filter(|(at, _)| !token[..*at].ends_with('\\')) {
+        let name =
+            token[at + 1..].split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        if variables.is_widget(name) {
+            return plan_err!(
+                "${name} could mean the widget {name}; write ${{{name}}} for its value, or \\${name} for this text"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Databricks' `getArgument('name')`.
+fn get_argument(tokens: &Tokens, at: usize, variables: &Variables) -> Result<Replacement> {
+    let next: Vec<_> = tokens.all[at..].iter().take(4).map(|it| &it.token).collect();
+    let name = match next[..] {
+        [Token::Word(call), ..] if !call.value.eq_ignore_ascii_case("getargument") => return Ok(None),
+        [Token::Word(_), Token::LParen, Token::SingleQuotedString(name), Token::RParen] => name,
+        [Token::Word(_), Token::LParen, Token::Word(name), Token::RParen]
+            if name.quote_style == Some('"') =>
+        {
+            &name.value
+        }
+        _ => return Ok(None),
+    };
+    let value = variables.text(name).ok_or_else(|| {
+        plan_datafusion_err!("the widget {name} has no value; give it one with --var {name}=..")
+    })?;
+    Ok(Some((tokens.bytes[at].start..tokens.bytes[at + 3].end, format!(" {} ", string_literal(value)))))
 }
 
 struct Tokens {

@@ -59,7 +59,7 @@ pub(crate) fn in_order(function: &str, given: Vec<FunctionArg>, names: &[&str]) 
     Ok(values)
 }
 
-pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments.into_iter().map(|it| FunctionArg::Unnamed(FunctionArgExpr::Expr(it))).collect();
     Expr::Function(Function {
         name: Ident::new(name).into(),

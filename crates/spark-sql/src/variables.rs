@@ -9,6 +9,7 @@ use datafusion_sql::sqlparser::ast::{BinaryOperator, Ident};
 use itertools::Itertools;
 
 use crate::plans::no_literal;
+use crate::texts::{TextChange, Texts};
 
 /// The operator that gives the name on its left if that is a column, and else the variable whose key is on its right.
 pub(crate) const VARIABLE: &str = "__weir_or_variable";
@@ -19,7 +20,7 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variables {
     values: HashMap<String, ScalarValue>,
-    texts: HashMap<String, String>,
+    texts: Texts,
     /// While a script is checked: the variables that it will have set by then.
     unknown: HashSet<String>,
     /// The name of the table function whose body is being planned, and its arguments.
@@ -58,7 +59,11 @@ impl Variables {
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.texts.get(&name.to_lowercase()).map(String::as_str)
+        self.texts.get(name)
+    }
+
+    pub(crate) fn is_widget(&self, name: &str) -> bool {
+        self.texts.is_widget(name)
     }
 
     pub fn set_value(&mut self, name: &str, value: ScalarValue) -> Result<()> {
@@ -75,9 +80,11 @@ impl Variables {
         self.unknown.contains(name)
     }
 
-    pub fn set_text(&mut self, name: &str, text: &str) -> Result<()> {
-        self.check_room(name.len() + text.len())?;
-        self.texts.insert(name.to_lowercase(), text.into());
+    pub fn change_texts(&mut self, change: &TextChange) -> Result<()> {
+        let mut texts = self.texts.clone();
+        texts.apply(change);
+        self.check_room(texts.bytes().saturating_sub(self.texts.bytes()))?;
+        self.texts = texts;
         Ok(())
     }
 
@@ -88,7 +95,7 @@ impl Variables {
 
     pub fn bytes(&self) -> usize {
         let values = self.values.iter().map(|(name, value)| name.len() + value.size());
-        values.chain(self.texts.iter().map(|(name, text)| name.len() + text.len())).sum()
+        values.sum::<usize>() + self.texts.bytes()
     }
 
     fn check_room(&self, bytes: usize) -> Result<()> {

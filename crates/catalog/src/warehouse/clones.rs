@@ -11,6 +11,9 @@ use weir_delta::Location;
 use super::{Catalog, Shelf};
 use crate::entry::{Content, Record};
 
+/// Among the sources of a clone of a clone that was made elsewhere.
+const ANY_TABLE: &str = "*";
+
 /// A shallow clone, and the files in another table's folder that its newest version reads.
 pub struct Borrower {
     pub location: Location,
@@ -24,10 +27,13 @@ struct Known {
 }
 
 impl Catalog {
-    /// To be called before `clone` gets the files of `source`, which may be a clone itself.
-    pub async fn note_clone(&self, clone: &Location, source: &Location) -> Result<()> {
+    /// To be called before `clone` gets the files of `source`, which `borrows` if it is a clone itself.
+    pub async fn note_clone(&self, clone: &Location, source: &Location, borrows: bool) -> Result<()> {
         let known = self.clones().await?;
         let mut sources = sources_of(&known, source)?;
+        if borrows && sources.is_empty() {
+            sources.insert(ANY_TABLE.into());
+        }
         sources.insert(source.resolved()?.to_string());
         self.add_sources(&known, clone, sources).await
     }
@@ -52,8 +58,8 @@ impl Catalog {
     /// The clones that read files of the table at `source`.
     pub async fn borrowers(&self, source: &Location) -> Result<Vec<Borrower>> {
         let (own, mut borrowers) = (source.resolved()?.to_string(), Vec::new());
-        let clones =
-            self.clones().await?.into_iter().filter(|it| it.sources.contains(&own) && it.location != own);
+        let may_borrow = |it: &Known| it.sources.contains(&own) || it.sources.contains(ANY_TABLE);
+        let clones = self.clones().await?.into_iter().filter(|it| may_borrow(it) && it.location != own);
         for location in clones.map(|it| it.location).collect::<BTreeSet<_>>() {
             let unreadable = format!("cannot tell which files the shallow clone at {location} needs");
             let location = Location::parse(&location)?;

@@ -4,7 +4,7 @@
 //! table of that name. Weir's commits therefore name their table, and its readers pass over a stray. Other
 //! engines would not, so the stray's writer withdraws it, or else the next Weir that commits there does.
 
-use datafusion_common::{Result, exec_err};
+use datafusion_common::{DataFusionError, Result, exec_datafusion_err};
 use object_store::ObjectStoreExt;
 use serde_json::json;
 
@@ -42,8 +42,8 @@ pub(crate) async fn table_status(base: &Snapshot, version: u64) -> Result<TableS
     })
 }
 
-pub(crate) fn dropped<T>(table: &Location) -> Result<T> {
-    exec_err!("the table at {table} was dropped, renamed or remade while this statement ran")
+pub(crate) fn dropped(table: &Location) -> DataFusionError {
+    exec_datafusion_err!("the table at {table} was dropped, renamed or remade while this statement ran")
 }
 
 /// Withdraws the commit `version`, if it is still there and `is_meant`. Returns whether it was.

@@ -133,6 +133,25 @@ impl Location {
         }
     }
 
+    /// The path from this folder to `url`, as a log has it, if `url` lies in this folder.
+    pub(crate) fn path_to(&self, url: &Url) -> Result<Option<String>> {
+        if !self.contains(url) {
+            return Ok(None);
+        }
+        let followed = url.to_file_path().ok().filter(|_| url.scheme() == "file");
+        let followed = followed.and_then(|path| Url::from_file_path(real(&path)).ok());
+        let depth = self.resolved()?.root.parts().count();
+        let is_plain = url.as_str().starts_with(self.url.as_str());
+        let (url, depth) = if is_plain {
+            (url, self.root.parts().count())
+        } else {
+            (followed.as_ref().unwrap_or(url), depth)
+        };
+        let names = url.path_segments().into_iter().flatten().skip(depth);
+        // A colon in the first name would make the path a URL.
+        Ok(Some(names.collect::<Vec<_>>().join("/").replace(':', "%3A")))
+    }
+
     pub(crate) fn log(&self) -> Path {
         self.root.clone().join("_delta_log")
     }

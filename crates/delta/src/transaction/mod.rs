@@ -32,6 +32,8 @@ const CHECKPOINT_INTERVAL: u64 = 10;
 pub enum CommitResult {
     Committed(u64),
     Conflicted(Conflict),
+    /// Nothing was committed, for this reason.
+    TableGone(datafusion_common::DataFusionError),
 }
 
 /// Changes to one table, and the snapshot and the reads that they depend on.
@@ -112,7 +114,7 @@ impl Transaction {
         if let Some(base) = &self.base {
             match table_status(base, base.version + 1).await? {
                 TableStatus::Intact => {}
-                TableStatus::Dropped => return dropped(&self.location),
+                TableStatus::Dropped => return Ok(CommitResult::TableGone(dropped(&self.location))),
                 TableStatus::CleanedUp => {
                     return exec_err!("the log of {} was cleaned up while this statement ran", self.location);
                 }
@@ -148,7 +150,7 @@ impl Transaction {
                             // A commit that names another table is a stray, unless the table was replaced and
                             // this transaction is the stray.
                             if table_status(base, head.version).await? == TableStatus::Dropped {
-                                return dropped(&self.location);
+                                return Ok(CommitResult::TableGone(dropped(&self.location)));
                             }
                             head.strays.push(head.version);
                             head.version += 1;
@@ -189,7 +191,7 @@ impl Transaction {
         match table_status(base, version).await {
             Ok(TableStatus::Intact) => Ok(()),
             Ok(TableStatus::Dropped) if withdraw(&self.location, version, is_own).await? => {
-                dropped(&self.location)
+                Err(dropped(&self.location))
             }
             Ok(TableStatus::Dropped) => exec_err!(
                 "the table at {} was dropped or renamed just as this statement committed; a renamed table may have the change",

@@ -104,8 +104,16 @@ fn arithmetic(
     let is_time = |it: &DataType| matches!(it, Date32 | Timestamp(..));
     // A statement is also planned before its parameters have values, and types.
     let is_unbound = |it: &&Expr| matches!(it, Expr::Placeholder(it) if it.field.is_none());
-    if !kinds.iter().any(|it| is_time(it) || is_interval(it)) || sides.iter().any(is_unbound) {
+    if !kinds.iter().any(|it| is_time(it) || is_interval(it)) {
         return Ok(None);
+    }
+    if let Some(at) = sides.iter().position(is_unbound) {
+        let other = sides[1 - at].clone();
+        return Ok(match (op, &kinds[1 - at]) {
+            (Plus | Minus, Date32) => Some(call("date_add", [other, cast(sides[at].clone(), Int32)])?),
+            (Plus | Minus, Timestamp(..)) => Some(other),
+            _ => None,
+        });
     }
     let rank = |it: &DataType| match op {
         Plus => (is_time(it), it.is_string(), is_interval(it)),

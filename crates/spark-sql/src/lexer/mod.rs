@@ -133,6 +133,15 @@ pub(crate) fn has_comment(text: &str, is_wanted: impl Fn(&str) -> bool) -> bool 
     })
 }
 
+/// The same for statements that differ only in spaces, comments and the letter case of bare words.
+pub fn normalized(sql: &str) -> String {
+    let spelled = |it: TokenWithSpan| match it.token {
+        Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
+        other => other.to_string(),
+    };
+    scan(sql).map_or_else(|_| sql.into(), |tokens| itertools::join(tokens.into_iter().map(spelled), " "))
+}
+
 /// Whether `text` ends with a semicolon that is in no string or comment.
 pub fn is_complete(text: &str) -> bool {
     scan(text).is_ok_and(|tokens| tokens.last().is_none_or(|last| last.token == Token::SemiColon))

@@ -18,6 +18,8 @@ pub struct ParameterTypes {
     known: HashMap<String, DataType>,
     /// For those that get no better guess.
     likely: HashMap<String, DataType>,
+    /// The first of `? IS NULL OR k = ?` gets the same value as the second.
+    twins: HashMap<String, String>,
 }
 
 impl ParameterTypes {
@@ -29,7 +31,10 @@ impl ParameterTypes {
 
     /// The types of the first `count`. Text will do for most.
     pub fn all(&self, count: usize) -> Vec<DataType> {
-        let kind = |name: String| self.known.get(&name).or(self.likely.get(&name)).cloned();
+        let kind = |name: String| {
+            let own = self.known.get(&name).or(self.likely.get(&name));
+            own.or_else(|| self.known.get(self.twins.get(&name)?)).cloned()
+        };
         (1..=count).map(|number| kind(format!("${number}")).unwrap_or(DataType::Utf8)).collect()
     }
 }

@@ -19,6 +19,13 @@ impl ParameterTypes {
             kind.iter().for_each(|kind| self.expect_column(plan, at, kind));
         }
         let visit = |node: &LogicalPlan| {
+            if let LogicalPlan::Union(union) = node {
+                for (at, field) in
+                    union.inputs.iter().flat_map(|input| input.schema().fields().iter().enumerate())
+                {
+                    self.expect_column(node, at, field.data_type());
+                }
+            }
             let schema = merge_schema(&node.inputs());
             let mut reader = Reader { types: self, node, schema: &schema };
             node.apply_expressions(|expr| {
@@ -72,11 +79,6 @@ impl Reader<'_> {
         match expr {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
                 And | Or => [left, right].into_iter().for_each(|side| self.expect(side, &DataType::Boolean)),
-                Plus | Minus
-                    if [left, right].iter().any(|side| self.type_of(side) == Some(DataType::Date32)) =>
-                {
-                    [left, right].into_iter().for_each(|side| self.expect(side, &DataType::Int32))
-                }
                 _ => self.alike([&**left, right]),
             },
             Expr::Not(inner) => self.expect(inner, &DataType::Boolean),
@@ -138,7 +140,7 @@ impl Reader<'_> {
         match expr {
             Expr::Placeholder(it) => self.types.note(&it.id, kind),
             Expr::Alias(it) => self.expect(&it.expr, kind),
-            Expr::Cast(it) => self.expect(&it.expr, kind),
+            Expr::Cast(it) => self.expect(&it.expr, it.field.data_type()),
             Expr::Negative(inner) => self.expect(inner, kind),
             Expr::BinaryExpr(it) if it.op.is_numerical_operators() && kind.is_numeric() => {
                 [&it.left, &it.right].into_iter().for_each(|side| self.expect(side, kind))

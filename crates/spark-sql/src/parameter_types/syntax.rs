@@ -43,6 +43,14 @@ impl Reader<'_> {
         }
     }
 
+    fn pair(&mut self, tested: &Expr, condition: &Expr) {
+        let first = visit_expressions(condition, |it| {
+            ParameterTypes::name_in(it)
+                .map_or(ControlFlow::Continue(()), |name| ControlFlow::Break(name.to_owned()))
+        });
+        self.0.twins.extend(ParameterTypes::name_in(tested).map(String::from).zip(first.break_value()));
+    }
+
     fn call(&mut self, call: &Function) {
         let Some((declared, given)) = reference::declaration(&call.name.to_string()).zip(arguments(call))
         else {
@@ -109,7 +117,7 @@ impl VisitorMut for Reader<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
-        use BinaryOperator::{Minus, Multiply, Plus, StringConcat};
+        use BinaryOperator::{Minus, Multiply, Or, Plus, StringConcat};
         let is_step = |it: &Expr| matches!(it, Expr::Interval(_));
         let mut simpler = None;
         match &*expr {
@@ -130,6 +138,7 @@ impl VisitorMut for Reader<'_> {
             Expr::BinaryOp { left, op, right } => {
                 for (own, other) in [(left, right), (right, left)] {
                     match op {
+                        Or if let Expr::IsNull(tested) = &**own => self.pair(tested, other),
                         StringConcat => self.note(own, &DataType::Utf8),
                         Multiply if is_step(other) => self.note(own, &DataType::Int64),
                         // It is a date or a timestamp, like whatever the sum is compared with.

@@ -65,7 +65,7 @@ impl StatementParser<'_> {
 
     /// The expression after `DEFAULT`.
     pub(super) fn default_value(&mut self) -> Result<String> {
-        let text = self.stored_text(|parser| {
+        let text = self.text_of(|parser| {
             parser.expression()?;
             // `sqlparser` reads a column's `NOT NULL` as the end of the expression before it.
             let is = |back: usize, word: &str| {

@@ -29,7 +29,10 @@ impl StatementParser<'_> {
             "advice",
         ];
         Ok(match self.one_of(&subjects) {
-            Some("schemas" | "databases") => Show::Schemas { pattern: self.pattern()? },
+            Some("schemas" | "databases") => {
+                self.one_of(&["in", "from"]).map(|_| self.catalog_name()).transpose()?;
+                Show::Schemas { pattern: self.pattern()? }
+            }
             Some(what @ ("tables" | "views")) => Show::Tables {
                 schema: self.in_schema()?,
                 pattern: self.pattern()?,

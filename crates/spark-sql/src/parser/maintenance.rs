@@ -91,6 +91,6 @@ impl StatementParser<'_> {
         if self.consume_words("compute") {
             self.rest();
         }
-        Ok(Statement::NoOp(Some(table)))
+        Ok(Statement::NoOp(table))
     }
 }

@@ -25,6 +25,7 @@ use crate::lexer::{Cursor, tokenize};
 use crate::names::{CATALOG, TableName};
 use crate::spellings::{DoubleQuotes, Spellings};
 use crate::statement::*;
+use crate::texts::TextChange;
 
 #[derive(Clone, Debug)]
 pub struct Parsed<T = Statement> {
@@ -179,7 +180,13 @@ impl StatementParser<'_> {
                 self.bloom_filter_index(verb == "create")?
             }
             "create" if self.consume_words("widget") => self.create_widget()?,
-            "remove" if self.consume_words("widget") => self.name().map(|_| Statement::NoOp(None))?,
+            "remove" if self.consume_words("widget") => {
+                Statement::Texts(TextChange::Widget { name: self.name()?, default: None })
+            }
+            "enter" if self.consume_words("notebook") => {
+                Statement::Texts(TextChange::Enter(self.optional_list(Self::property)?))
+            }
+            "leave" if self.consume_words("notebook") => Statement::Texts(TextChange::Leave),
             "create" => self.create()?,
             "drop" => self.drop()?,
             "alter" => self.alter()?,
@@ -224,17 +231,16 @@ impl StatementParser<'_> {
         {
             let name = self.path()?.split_off(2).join(".");
             self.inner.expect_token(&Token::Eq)?;
-            return Ok(Statement::SetText { name, text: self.value()?, is_default: false });
+            return Ok(Statement::Texts(TextChange::Set { name, text: self.value()? }));
         }
         if self.consume_words("hivevar") {
             let Some((name, text)) = self.rest().strip_prefix(':').and_then(|it| it.split_once('=')) else {
                 return plan_err!("syntax error: expected SET hivevar:name = value");
             };
-            return Ok(Statement::SetText {
+            return Ok(Statement::Texts(TextChange::Set {
                 name: name.trim().into(),
                 text: text.trim().into(),
-                is_default: false,
-            });
+            }));
         }
         let unquoted = |text: &str| {
             let inner = |quote| text.trim().strip_prefix(quote)?.strip_suffix(quote);
@@ -259,13 +265,13 @@ impl StatementParser<'_> {
         self.expect_words("default")?;
         let text = self.value()?;
         self.after("choices", |parser| Ok(parser.inner.parse_query()?))?;
-        Ok(Statement::SetText { name, text, is_default: true })
+        Ok(Statement::Texts(TextChange::Widget { name, default: Some(text) }))
     }
 
     fn use_schema(&mut self) -> Result<Statement> {
         if self.inner.peek_nth_token_ref(1).token != Token::EOF {
             if self.consume_words("catalog") {
-                self.expect_words(CATALOG)?;
+                self.catalog_name()?;
                 return Ok(Statement::Use(None));
             }
             self.one_of(&["schema", "database"]);
@@ -414,12 +420,22 @@ impl StatementParser<'_> {
         TableName::of(&self.inner.parse_object_name(false)?, &self.spellings)
     }
 
+    fn catalog_name(&mut self) -> Result<()> {
+        match self.name()? {
+            name if name.eq_ignore_ascii_case(CATALOG) => Ok(()),
+            name => plan_err!("there is no catalog {name}; the only one is {CATALOG}"),
+        }
+    }
+
     fn schema_name(&mut self) -> Result<String> {
         match self.table_name()? {
             TableName::Named { schema, name }
                 if schema.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(CATALOG)) =>
             {
                 Ok(name)
+            }
+            TableName::Named { schema: Some(catalog), .. } => {
+                plan_err!("there is no catalog {catalog}; the only one is {CATALOG}")
             }
             other => plan_err!("{other} is not the name of a schema"),
         }
