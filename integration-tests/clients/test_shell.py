@@ -127,6 +127,38 @@ def test_tab_completes_the_name_of_a_table(terminal):
     assert "2 rows in" in terminal.enter("SELECT * FROM INV\t;")
 
 
+def test_tab_completes_schemas_and_columns(terminal):
+    terminal.enter("CREATE TABLE notes AS SELECT 7 AS `the amount`, 8 AS remark;")
+    assert "| 8 " in terminal.enter(f"SELECT n.re FROM notes n;{LEFT * 14}\t")
+    assert "| 7 " in terminal.enter("SELECT remark - 1 FROM notes WHERE th\t= 7;")
+    terminal.enter("CREATE TABLE default.completed AS SELECT 9 AS n;")
+    assert "| 9 " in terminal.enter("SELECT * FROM defa\tcomple\t;")
+    terminal.enter("DROP TABLE default.completed;")
+
+
+def test_help_needs_no_semicolon(terminal):
+    terminal.process.send("help\r")
+    terminal.process.expect("SHOW TABLES(?s:.*)Ctrl-C(?s:.*)weir> ")
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_a_wide_result_fits_the_terminal_with_all_its_values(terminal, count):
+    values = ", ".join(f"repeat('§', 100) AS c{at}" for at in range(count))
+    terminal.process.delaybeforesend = None
+    lines = terminal.enter(f"SELECT {values}, chr(27) || '[2J' AS code;").splitlines()
+    table = [line for line in lines if line.startswith(("|", "+-"))]
+    assert max(map(len, table)) <= 80
+    assert "".join(table).count("§") == 100 * count
+    assert "\x1b[2J" not in "".join(table)
+
+
+def test_a_warehouse_that_is_not_there_is_named(binary, tmp_path):
+    command = [binary, "sql", "--warehouse", tmp_path / "laek"]
+    assert "laek does not exist" in run(command, "-c", "SHOW TABLES").stderr
+    assert run(command, "-c", "CREATE TABLE t (k INT)").returncode == 0
+    assert run(command, "-c", "SHOW TABLES").stderr == ""
+
+
 def test_history_outlives_the_shell_and_an_error_does_not_end_it(shell, terminal, tmp_path):
     assert "error: " in terminal.enter("SELECT nothing;")
     terminal.enter("SELECT 6\r* 7 AS answer;")

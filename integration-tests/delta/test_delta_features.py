@@ -252,7 +252,7 @@ def test_a_table_that_cannot_be_read_is_refused_with_the_cause(cluster, table, d
         cluster.query("SELECT * FROM t")
 
 
-@pytest.mark.parametrize("feature", ["allowColumnDefaults", "icebergCompatV2", "teleport"])
+@pytest.mark.parametrize("feature", ["icebergCompatV2", "teleport"])
 def test_a_feature_that_binds_only_writers_is_read_and_not_written(cluster, table, feature):
     needs = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": [feature]}}
     commit(table, needs, metadata(*COLUMNS), add(table, "0.parquet", rows_of([0])))

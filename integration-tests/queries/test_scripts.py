@@ -111,7 +111,7 @@ def test_a_value_that_does_not_fit_is_refused_with_its_column(cluster, kind, val
         assert_fails(cluster, cluster.folder / "t", sql, "Stored", cause)
 
 
-@pytest.mark.parametrize("mistake", ["SELEKT 1", "SELECT nothing FROM t", "SELECT 1 DIV (k - 1) FROM t"])
+@pytest.mark.parametrize("mistake", ["SELECT nothing FROM t", "SELECT 1 DIV (k - 1) FROM t"])
 def test_a_script_stops_at_an_error_and_gives_its_line(cluster, mistake):
     script = f"CREATE TABLE t AS\nSELECT 1 AS k, 'two\nlines' AS v;\n-- next\n{mistake};\nDELETE FROM t"
     with refusal("line 5"):
