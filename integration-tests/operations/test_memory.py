@@ -202,10 +202,17 @@ def test_a_statement_that_has_cost_two_workers_is_sent_to_no_third(binary, lake)
         ThreadPoolExecutor(1) as thread,
     ):
         statement = thread.submit(db.query, sql)
-        for name in ["worker1", "worker2"]:
-            eventually(lambda name=name: metrics(weir, name)["weir_attempts_open"], "the attempt")
+        alive = ["worker1", "worker2", "worker3"]
+
+        def busy():
+            """The join takes two of the three workers."""
+            return next((name for name in alive if metrics(weir, name)["weir_attempts_open"]), None)
+
+        for _ in range(2):
+            eventually(busy, "the attempt")
             time.sleep(1.5)
-            weir.kill(name)
+            weir.kill(name := eventually(busy, "the attempt"))
+            alive.remove(name)
         with refusal("2 workers were lost", "--memory"):
             statement.result()
 

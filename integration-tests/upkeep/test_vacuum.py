@@ -85,7 +85,7 @@ def test_a_short_retention_is_refused_unless_the_check_is_off(cluster, table):
     cluster.query("UPDATE t SET k = -k")
     assert_refused(cluster, table, "VACUUM t RETAIN 167 HOURS", "168 hours", "retentionDurationCheck.enabled")
     assert_refused(cluster, table, f"{UNCHECKED} VACUUM t RETAIN -1 HOURS", "hours")
-    cluster.query("VACUUM t RETAIN 0 HOURS")
+    cluster.query(f"{UNCHECKED} VACUUM t RETAIN 0 HOURS")
     assert len(list(table.glob("p=*/*"))) == 3
     assert read_back(table) == {(-1, "a b"): 1, (-2, "é%"): 1, (-3, None): 1}
 
