@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,20 @@ def pytest_configure(config):
     if (count := config.getoption("--partitions")) is not None:
         # Every server and shell that a test starts takes this as its default.
         os.environ["WEIR_SET"] = f"{SETTING}={count}"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Long files go first, so that parallel workers end together. Most are long by their number of tests."""
+    few_but_long = [
+        "test_spark_query_files",
+        "test_spark_turns",
+        "test_differential",
+        "test_faults",
+        "test_archive",
+    ]
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.stem not in few_but_long, -counts[item.path], item.path))
 
 
 @pytest.fixture(scope="session")
