@@ -7,6 +7,7 @@ Each package uses only those above it in this list.
 - `clients`: sessions, the shell on a terminal, and statements that are held midway.
 - `storage`: MinIO and a mock of OneLake.
 - `tables`: Delta tables, written and read without Weir.
+- `unity`: a Unity Catalog server, a proxy before it, and another writer of its tables.
 - `datasets`: fixed tables and the queries over them.
 - `checks`: what a statement answered, opened, wrote or refused.
 - `spark`: Apache Spark, live and as recorded answers.

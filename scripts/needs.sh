@@ -62,6 +62,16 @@ need_jdbc_driver() {
         -Dartifact="org.apache.arrow:flight-sql-jdbc-driver:$version" -DoutputDirectory="$target/jdbc"
 }
 
+# Unity Catalog's server. The copy of the list marks a fetch that is complete and current.
+need_unity_server() {
+    local list=harness/unity/pom.xml
+    need_debian javac:default-jdk-headless mvn:maven
+    cmp -s "$list" "$target/unity/pom.xml" && return
+    rm -rf "$target/unity"
+    mvn -q -B -f "$list" dependency:copy-dependencies -DoutputDirectory="$(realpath -m "$target/unity")"
+    cp "$list" "$target/unity"
+}
+
 # The package in clients/python, as the checkout has it. It needs SQLAlchemy 2, and the other venv holds 1.4.
 need_python_clients() {
     local install=("$target/python-clients/bin/pip" install -q --disable-pip-version-check)

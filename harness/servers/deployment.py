@@ -28,6 +28,8 @@ class Deployment:
     logs: Path
     processes: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+    # Further variables for the process of a name.
+    own_environments: dict[str, Mapping[str, str]] = field(default_factory=dict)
     commands: dict[str, Sequence[str | Path]] = field(default_factory=dict)
 
     def start(self, name: str, *command: str | Path) -> None:
@@ -39,7 +41,7 @@ class Deployment:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ | self.environment,
+                env={**os.environ, **self.environment, **self.own_environments.get(name, {})},
             )
 
     def start_etcd(self, *flags: str, scheme: str = "http") -> str:

@@ -18,11 +18,13 @@ def deploy(
     flags: Sequence[str | Path] = (),
     every: Sequence[str | Path] = (),
     environment: Mapping[str, str] | None = None,
+    secrets: Mapping[str, str] | None = None,
     probes: bool = False,
 ) -> Iterator[Deployment]:
     """Run `weir serve`, or a cluster if there are `workers`.
 
-    `flags` go to the process that serves clients, and `every` to all. `probes` gives each an `--http` port.
+    `flags` and the variables in `secrets` go to the process that serves clients, and `every` and
+    `environment` to all. `probes` gives each an `--http` port.
     """
     shared = [*every, *(["--memory", memory] if memory else [])]
 
@@ -34,6 +36,7 @@ def deploy(
 
     with empty_deployment() as weir:
         weir.environment.update(environment or {})
+        weir.own_environments["coordinator" if workers else "server"] = secrets or {}
         serving = ["--warehouse", warehouse, *flags]
         if workers:
             etcd = weir.start_etcd()
