@@ -59,6 +59,8 @@ pub(crate) struct Sql {
     #[arg(long, env = "WEIR_WAREHOUSE", value_name = "URL")]
     pub(crate) warehouse: Option<String>,
     #[command(flatten)]
+    pub(crate) catalogs: Catalogs,
+    #[command(flatten)]
     pub(crate) remote: Remote,
     /// Statements to run
     #[arg(
@@ -98,6 +100,8 @@ pub(crate) struct Server {
     /// A folder, or an s3://, abfss:// or gs:// URL
     #[arg(long, env = "WEIR_WAREHOUSE", value_name = "URL")]
     pub(crate) warehouse: String,
+    #[command(flatten)]
+    pub(crate) catalogs: Catalogs,
     /// The address for clients
     #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:50051")]
     pub(crate) listen: String,
@@ -135,6 +139,20 @@ pub(crate) struct Worker {
     pub(crate) exposure: Exposure,
     #[command(flatten)]
     pub(crate) memory: Memory,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Catalogs {
+    /// A further catalog: a warehouse's URL, or unity+https://HOST/CATALOG; repeatable
+    #[arg(long, env = "WEIR_CATALOG", value_name = "NAME=URL", value_delimiter = ',')]
+    catalog: Vec<String>,
+}
+
+impl Catalogs {
+    pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>> {
+        let split = |pair: &String| pair.split_once('=').map(|(name, url)| (name.trim().into(), url.into()));
+        Ok(self.catalog.iter().map(split).collect::<Option<_>>().ok_or("--catalog takes NAME=URL")?)
+    }
 }
 
 #[derive(Args)]

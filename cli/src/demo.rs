@@ -33,7 +33,12 @@ const WRITE: &str = "CREATE OR REPLACE TABLE by_region PARTITIONED BY (region) A
 
 pub(crate) async fn run() -> Result {
     let folder = tempfile::tempdir()?;
-    let engine = Engine::embed(&folder.path().to_string_lossy(), Settings::default(), &Memory::default())?;
+    let engine = Engine::embed(
+        &folder.path().to_string_lossy(),
+        &Default::default(),
+        Settings::default(),
+        &Memory::default(),
+    )?;
     println!("Making a million sales in order of day, five years of days, and orders with random ids ...");
     rows(&engine, TABLES).await?;
 

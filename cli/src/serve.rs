@@ -41,6 +41,7 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
         settings: arguments.defaults.settings()?,
         memory_bytes: arguments.memory.bytes(),
         warehouse: arguments.warehouse,
+        catalogs: arguments.catalogs.pairs()?,
         allowed_paths: Some(arguments.allow_path),
         cluster: peers
             .map(|peers| Result::<_>::Ok((peers.etcd()?, peers.channels(&control)?)))

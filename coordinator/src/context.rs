@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use parking_lot::Mutex;
-use weir_catalog::Catalog;
+use weir_catalog::{Catalogs, Lake};
 use weir_delta::{SetTransaction, Snapshot, Transaction};
 use weir_planner::Planner;
 
@@ -42,8 +42,12 @@ impl Context {
         &self.resolver
     }
 
-    pub(crate) fn catalog(&self) -> &Catalog {
-        self.resolver.catalog()
+    pub(crate) fn catalogs(&self) -> &Catalogs {
+        self.resolver.catalogs()
+    }
+
+    pub(crate) fn lake(&self) -> &Lake {
+        self.catalogs().lake()
     }
 
     pub(crate) fn runner(&self) -> &Runner {

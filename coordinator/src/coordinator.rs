@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use prometheus_client::registry::Registry;
 use url::Url;
-use weir_catalog::Catalog;
+use weir_catalog::{Catalog, Catalogs};
 use weir_cluster::{Channels, Etcd, Membership};
 use weir_delta::Location;
 use weir_error::Error;
@@ -22,7 +22,9 @@ const CACHED_ZONES: u64 = 64;
 pub struct Config {
     /// A folder or a URL.
     pub warehouse: String,
-    /// Where statements may reach beside the warehouse. `None` lets them reach anything.
+    /// The name and the URL of each further catalog.
+    pub catalogs: Vec<(String, String)>,
+    /// Where statements may reach beside the warehouses. `None` lets them reach anything.
     pub allowed_paths: Option<Vec<String>>,
     /// How to find the workers and reach them. Without any, this process does all the work.
     pub cluster: Option<(Etcd, Channels)>,
@@ -35,7 +37,7 @@ pub struct Config {
 }
 
 pub struct Coordinator {
-    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) catalogs: Arc<Catalogs>,
     pub(crate) executor: Arc<Executor>,
     pub(crate) activities: Arc<Activities>,
     pub(crate) defaults: Arc<Settings>,
@@ -48,8 +50,12 @@ pub struct Coordinator {
 impl Coordinator {
     /// Must be called within a multi-threaded Tokio runtime.
     pub fn new(config: Config) -> Result<Arc<Self>, Error> {
-        let catalog =
-            Arc::new(Catalog::new(&config.warehouse, config.allowed_paths, config.memory_bytes / 8)?);
+        let catalogs = Arc::new(Catalogs::new(
+            &config.warehouse,
+            &config.catalogs,
+            config.allowed_paths,
+            config.memory_bytes / 8,
+        )?);
         let (etcd, channels) = config.cluster.unzip();
         let (cluster, channels) = (etcd.map(Membership::watch), channels.unwrap_or_default());
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -57,10 +63,10 @@ impl Coordinator {
             executor: Arc::new(Executor::new(
                 cluster,
                 channels,
-                catalog.access().clone(),
+                catalogs.lake().access().clone(),
                 config.memory_bytes,
             )),
-            catalog,
+            catalogs,
             activities: Activities::new(config.max_statements.unwrap_or((2 * cores).max(16))),
             defaults: Arc::new(config.settings),
             users: config.users,
@@ -69,8 +75,9 @@ impl Coordinator {
         }))
     }
 
-    pub fn warehouse(&self) -> &Location {
-        self.catalog.warehouse()
+    /// The name and the folder of each catalog that is a warehouse.
+    pub fn warehouses(&self) -> impl Iterator<Item = (&str, &Location)> {
+        self.catalogs.warehouses().iter().map(|it| (it.name(), it.root()))
     }
 
     /// Those that etcd listed last, or `None` if this process does all the work.

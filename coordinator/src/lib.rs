@@ -31,4 +31,5 @@ pub use session::{OptionError, Reach, Session, TableReport};
 pub use settings::{Settings, TYPED_BY_HAND};
 pub use statements::Ingest;
 pub use users::{User, Users};
+pub use weir_catalog::DEFAULT_SCHEMA;
 pub use weir_worker::Batches;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use weir_catalog::{DEFAULT_SCHEMA, Function, View};
+use weir_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, Function, View};
 use weir_spark_sql::{Parsed, TextChange, Variables, parse, substitute};
 
 use crate::settings::{Setting, Settings};
@@ -12,6 +12,7 @@ use crate::settings::{Setting, Settings};
 #[derive(Clone)]
 pub(crate) struct SessionState {
     pub(crate) settings: Settings,
+    pub(crate) catalog: String,
     pub(crate) schema: String,
     /// By their names in lower case.
     pub(crate) temporary_views: Arc<HashMap<String, View>>,
@@ -24,6 +25,7 @@ impl SessionState {
     pub(crate) fn new(defaults: Arc<Settings>) -> Self {
         Self {
             settings: Settings::clone(&defaults),
+            catalog: DEFAULT_CATALOG.into(),
             schema: DEFAULT_SCHEMA.into(),
             temporary_views: Arc::default(),
             temporary_functions: Arc::default(),
@@ -53,14 +55,15 @@ impl SessionState {
     /// Whether `other` is a copy of this one that nothing has changed since.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.settings == other.settings
-            && self.schema == other.schema
+            && (&self.catalog, &self.schema) == (&other.catalog, &other.schema)
             && Arc::ptr_eq(&self.temporary_views, &other.temporary_views)
             && Arc::ptr_eq(&self.temporary_functions, &other.temporary_functions)
             && Arc::ptr_eq(&self.variables, &other.variables)
     }
 
     pub(crate) fn has_changed(&self) -> bool {
-        self.schema != DEFAULT_SCHEMA
+        self.catalog != DEFAULT_CATALOG
+            || self.schema != DEFAULT_SCHEMA
             || !self.temporary_views.is_empty()
             || !self.temporary_functions.is_empty()
             || self.settings != *self.defaults

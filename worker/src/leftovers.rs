@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use datafusion::common::Result;
 use itertools::Itertools;
-use weir_delta::Location;
+use weir_delta::{Lease, Location};
 use weir_proto::NewFile;
 
 /// Storage that is down must not hold up the error that says so.
@@ -35,12 +36,20 @@ fn name_of(path: &str) -> &str {
 
 /// Starts at once, and goes on whether or not it is awaited. What it misses is left to `VACUUM`.
 pub fn delete_files(files: Vec<NewFile>) -> impl Future<Output = ()> + use<> {
+    delete_files_by(files, |handle| Location::of_handle(handle, Lease::find))
+}
+
+/// Likewise, where `locate` gives the location of a handle.
+pub(crate) fn delete_files_by<F: Fn(&str) -> Result<Location> + Send + Sync + 'static>(
+    files: Vec<NewFile>,
+    locate: F,
+) -> impl Future<Output = ()> + use<F> {
     let runtime = tokio::runtime::Handle::try_current().ok().filter(|_| !files.is_empty());
     let task = runtime.map(|runtime| {
         runtime.spawn(async move {
             for (table, files) in files.into_iter().into_group_map_by(|file| file.table.clone()) {
                 let delete = async {
-                    let table = Location::parse(&table)?;
+                    let table = locate(&table)?;
                     let paths =
                         files.iter().map(|file| table.file(&file.path).map(|it| it.1)).try_collect()?;
                     table.storage().delete(paths).await

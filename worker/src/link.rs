@@ -15,7 +15,8 @@ use weir_error::{Error, ErrorClass};
 use weir_filter::{Comparison, Filter, Keys};
 use weir_proto::{Heavy, NewFile, Outcome, ScanCounts, Split, TaskId, to_coordinator, to_worker};
 
-use crate::leftovers::delete_files;
+use crate::credentials::Leases;
+use crate::leftovers::delete_files_by;
 use crate::pool::Share;
 use crate::scope::{Scope, ended};
 use crate::wire::{decode_failure, encode_failure};
@@ -31,6 +32,7 @@ pub struct CoordinatorLink {
     outbox: mpsc::UnboundedSender<to_coordinator::Message>,
     state: Mutex<State>,
     arrival: Notify,
+    leases: Arc<Leases>,
     scope: Arc<Scope>,
     share: Arc<Share>,
     runtime: Arc<RuntimeEnv>,
@@ -70,7 +72,8 @@ impl CoordinatorLink {
         let runtime = Arc::new(RuntimeEnv { memory_pool: share.clone(), ..process.clone() });
         let (outbox, messages) = mpsc::unbounded_channel();
         let (state, arrival, scope) = (Mutex::default(), Notify::new(), Scope::new());
-        Ok((Arc::new(Self { outbox, state, arrival, scope, share, runtime }), messages))
+        let leases = Arc::new(Leases::new(outbox.clone()));
+        Ok((Arc::new(Self { outbox, state, arrival, leases, scope, share, runtime }), messages))
     }
 
     /// What the attempt's plan must be executed and polled in.
@@ -104,6 +107,7 @@ impl CoordinatorLink {
                 }
                 self.arrival.notify_waiters();
             }
+            to_worker::Message::Credentials(reply) => self.leases.deliver(reply),
             to_worker::Message::Finish(_) => {
                 let has_panicked = self.scope.may_have_panicked();
                 state.is_finished = true;
@@ -125,16 +129,23 @@ impl CoordinatorLink {
         let mut state = self.state.lock();
         state.is_closed = true;
         self.scope.end();
+        self.leases.close();
         self.arrival.notify_waiters();
         let files = std::mem::take(&mut state.files);
         if !files.is_empty()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
+            let leases = self.leases.clone();
             runtime.spawn(async {
                 tokio::time::sleep(WRITERS_GRACE).await;
-                delete_files(files).await
+                delete_files_by(files, move |handle| leases.location(handle)).await
             });
         }
+    }
+
+    /// The location that a plan names by `handle`.
+    pub(crate) fn location(&self, handle: &str) -> Result<Location> {
+        self.leases.location(handle)
     }
 
     /// Must come before the file is created.
@@ -143,7 +154,7 @@ impl CoordinatorLink {
         if state.is_finished || state.is_closed {
             return Err(ended());
         }
-        state.files.push(NewFile { table: table.url().to_string(), path: path.into() });
+        state.files.push(NewFile { table: table.handle(), path: path.into() });
         Ok(())
     }
 

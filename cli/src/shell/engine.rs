@@ -9,7 +9,7 @@ use weir_error::{Error, ErrorClass};
 use weir_flight::{CANCEL_ACTION, CHECK_ACTION, PROGRESS_ACTION};
 
 use crate::Result;
-use crate::arguments::Memory;
+use crate::arguments::{Catalogs, Memory};
 
 pub(crate) enum Engine {
     Embedded(Box<Session>),
@@ -17,11 +17,17 @@ pub(crate) enum Engine {
 }
 
 impl Engine {
-    pub(crate) fn embed(warehouse: &str, mut settings: Settings, memory: &Memory) -> Result<Self> {
+    pub(crate) fn embed(
+        warehouse: &str,
+        catalogs: &Catalogs,
+        mut settings: Settings,
+        memory: &Memory,
+    ) -> Result<Self> {
         settings.set(TYPED_BY_HAND.0, TYPED_BY_HAND.1)?;
         memory.configure_cache();
         let config = Config {
             warehouse: warehouse.into(),
+            catalogs: catalogs.pairs()?,
             settings,
             memory_bytes: memory.bytes(),
             ..Config::default()

@@ -20,10 +20,13 @@ use crate::arguments::Sql;
 pub(crate) async fn run(arguments: Sql) -> Result {
     let settings = arguments.defaults.settings()?;
     let engine = match &arguments.remote.connect {
+        Some(_) if !arguments.catalogs.pairs()?.is_empty() => {
+            return Err("with --connect the catalogs are the server's: give --catalog to that".into());
+        }
         Some(_) => Engine::connect(&arguments.remote, &arguments.defaults.pairs()?).await?,
         None => {
             let warehouse = arguments.warehouse.as_deref().unwrap_or(".");
-            let engine = Engine::embed(warehouse, settings, &arguments.memory)?;
+            let engine = Engine::embed(warehouse, &arguments.catalogs, settings, &arguments.memory)?;
             if names_nothing(warehouse).await {
                 eprintln!(
                     "note: the warehouse {warehouse} does not exist, so it has no tables; a write will create it"

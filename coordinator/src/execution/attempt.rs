@@ -17,7 +17,7 @@ use weir_cluster::Channels;
 use weir_error::Error;
 use weir_proto::exchange_client::ExchangeClient;
 use weir_proto::{Finish, NewFile, ToWorker, to_coordinator, to_worker};
-use weir_worker::{ATTEMPT_HEADER, CoordinatorLink, decode_failure, delete_files};
+use weir_worker::{ATTEMPT_HEADER, CoordinatorLink, answer_credentials, decode_failure, delete_files};
 
 use super::hub::Hub;
 use super::lookups::LookupRequest;
@@ -144,7 +144,7 @@ async fn serve(
 ) -> Result<AttemptReport, Fault> {
     let (mut is_finishing, mut outcomes, mut failure) = (false, 0, None);
     let (mut files, mut are_heavy) = (NewFiles::default(), vec![false; peers.len()]);
-    let mut lookups = FuturesUnordered::new();
+    let (mut lookups, mut credentials) = (FuturesUnordered::new(), FuturesUnordered::new());
     while outcomes < peers.len() {
         let deadline = if is_finishing { None } else { hub.assign_ready_scans(Instant::now()) };
         lookups.extend(hub.lookups.drain(..).map(LookupRequest::answer));
@@ -163,6 +163,7 @@ async fn serve(
             Some((peer, message)) = inbound.next() => match message.map_err(|fault| Fault { was_heavy: are_heavy[peer], ..fault })? {
                 to_coordinator::Message::RowBytes(bytes) => widths.send_modify(|widest| *widest = bytes.max(*widest)),
                 to_coordinator::Message::Heavy(_) => are_heavy[peer] = true,
+                to_coordinator::Message::RequestCredentials(request) => credentials.push(async move { (peer, answer_credentials(request).await) }),
                 to_coordinator::Message::Keys(report) => hub.on_keys(report).map_err(Fault::other)?,
                 to_coordinator::Message::RequestSplits(task_id) => hub.on_request(peer, task_id, Instant::now()).map_err(Fault::other)?,
                 to_coordinator::Message::Outcome(mut outcome) if outcome.fault.is_empty() => {
@@ -182,6 +183,7 @@ async fn serve(
                 hub.outbox.push((None, to_worker::Message::Finish(Finish {})));
             }
             Some((scan, lookup)) = lookups.next() => hub.on_lookup(scan, lookup),
+            Some((peer, reply)) = credentials.next() => peers[peer].send(to_worker::Message::Credentials(reply)),
             Some(()) = timeout => {}
             else => return Err(Fault::other("the exchange ended early")),
         }

@@ -36,7 +36,7 @@ pub(crate) async fn cover_new_files(context: &Context, transaction: &Transaction
 }
 
 async fn list(builder: &Builder<'_>, runs: HashMap<(Id, String), Run>) -> Result<()> {
-    let (cache, table) = (builder.context.catalog().indexes(), builder.table);
+    let (cache, table) = (builder.context.lake().indexes(), builder.table);
     let (mut segments, mut committed) = (Vec::new(), HashSet::new());
     for ((index, domain), run) in runs {
         let mut segment = builder.segment(&domain, run).await?;
@@ -85,7 +85,7 @@ impl FileFilter for ReadSet<'_> {
     async fn passing(&self, read: &PruningPredicate, files: &FileIndex) -> BooleanBuffer {
         let all = BooleanBuffer::new_set(files.len());
         let Some(table) = self.table.as_ref().filter(|_| !read.equalities().is_empty()) else { return all };
-        match self.context.catalog().indexes().newest(table).await {
+        match self.context.lake().indexes().newest(table).await {
             Ok(indexes) if indexes.bear_on(read, files.layout()) => {
                 indexes.look_up(read, files, &all, Effort::BelowRerun).await.selection.files()
             }

@@ -84,7 +84,7 @@ impl Builder<'_> {
             .activity()
             .leftovers
             .lock()
-            .extend([NewFile { table: location.url().to_string(), path: id.path() }]);
+            .extend([NewFile { table: location.handle(), path: id.path() }]);
         Segment::create(&Folder::of(location), id, domain, run).await
     }
 
@@ -109,7 +109,7 @@ impl Builder<'_> {
         let scan = Relation::from(table.with_files(own_bins.collect()).binned()).scan()?.plan;
         let plan =
             self.context.planner().optimize(&LogicalPlanBuilder::from(scan).project(columns)?.build()?)?;
-        let step = Arc::new(Step::Index(WriteIndex { location: location.url().to_string(), job }.into()));
+        let step = Arc::new(Step::Index(WriteIndex { location: location.handle(), job }.into()));
         let mut all = Run::default();
         for output in self
             .context

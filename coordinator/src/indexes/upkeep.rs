@@ -25,7 +25,7 @@ pub(crate) async fn keep_up(context: &Context, name: &str, known: &Snapshot, occ
     let is_due = |index: &Index| !due_after_write(index).segments.is_empty();
     if occasion == Occasion::Write
         && !context
-            .catalog()
+            .lake()
             .indexes()
             .recent(known)
             .await
@@ -61,7 +61,7 @@ pub(crate) async fn vacuum(
     known: &Snapshot,
     retention: Duration,
 ) -> Result<()> {
-    let cache = context.catalog().indexes();
+    let cache = context.lake().indexes();
     let objects = match async { cache.newest(known).await?.folder.objects().await }.await {
         Ok(objects) if objects.is_empty() => return Ok(()),
         Ok(objects) => objects,
@@ -93,13 +93,13 @@ struct Upkeep<'a> {
 
 impl Upkeep<'_> {
     async fn run(&self) -> Result<()> {
-        let catalog = self.context.catalog();
+        let lake = self.context.lake();
         for id in
-            catalog.indexes().newest(self.known).await?.manifest.indexes.iter().map(|it| it.id).collect_vec()
+            lake.indexes().newest(self.known).await?.manifest.indexes.iter().map(|it| it.id).collect_vec()
         {
             // In this order, or the files of a newer commit's segment would seem to have left the table.
-            let indexes = catalog.indexes().newest(self.known).await?;
-            let table = catalog.latest(&self.known.location).await?;
+            let indexes = lake.indexes().newest(self.known).await?;
+            let table = lake.latest(&self.known.location).await?;
             let table = table.filter(|it| it.metadata.id == self.known.metadata.id);
             if let Some((index, table)) = indexes.manifest.indexes.iter().find(|it| it.id == id).zip(table) {
                 self.run_for(
@@ -182,6 +182,6 @@ impl Upkeep<'_> {
             }
             Ok(())
         };
-        self.context.catalog().indexes().update(self.known, &change).await.map(drop)
+        self.context.lake().indexes().update(self.known, &change).await.map(drop)
     }
 }

@@ -44,7 +44,7 @@ pub(super) async fn table_changes(
             snapshot.version
         );
     }
-    let allow = |add: &Add| resolver.catalog.access().check_file(&snapshot.location, add);
+    let allow = |add: &Add| resolver.catalogs.lake().access().check_file(&snapshot.location, add);
     let ChangeFeed { layout, files } = changes(&snapshot, first..=last.min(snapshot.version), &allow).await?;
     let (unlabelled, labelled) = files.into_iter().partition(|it| it.kind.is_some());
     let [unlabelled, labelled] = [(unlabelled, &FEED_COLUMNS[..]), (labelled, &FEED_COLUMNS[1..])]

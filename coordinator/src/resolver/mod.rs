@@ -4,9 +4,12 @@ mod changes;
 mod details;
 mod files;
 mod functions;
+mod information;
 mod keys;
+mod names;
 mod plain_files;
 mod system;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,15 +21,16 @@ use datafusion::logical_expr::{Expr, TableScan};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use url::Url;
-use weir_catalog::{Catalog, Content, Entry, Function, Record, Shelf, View, check_name, no_table_at};
+use weir_catalog::{Catalogs, DEFAULT_CATALOG, Entry, Function, View, check_name, no_table_at};
 use weir_delta::{Column, Layout, Snapshot, snapshot_at, version_at};
 use weir_planner::{DeltaTable, Planner, in_memory};
 use weir_spark_sql::{
     Binder, BoundQuery, DoubleQuotes, FunctionSource, NameScope, Relation, Resolver, Spellings, SqlContext,
-    Statement, TableArguments, TableName, TimeTravel, declared_types, parse,
+    TableArguments, TableName, TimeTravel, declared_types,
 };
 
 pub(crate) use self::details::{clustering_names, shown_type};
+pub(crate) use self::names::Qualified;
 pub(crate) use self::plain_files::format_of;
 pub(crate) use self::system::SystemSources;
 use crate::runner::Runner;
@@ -35,11 +39,13 @@ use crate::session_state::SessionState;
 const MAX_VIEW_DEPTH: usize = 32;
 
 pub(crate) struct NameResolver {
-    catalog: Arc<Catalog>,
+    catalogs: Arc<Catalogs>,
     planner: Planner,
     /// For the surveys of text files.
     runner: Runner,
     sql: SqlContext,
+    /// Those of tables that are named without one.
+    catalog: String,
     schema: String,
     temporary_views: Arc<HashMap<String, View>>,
     temporary_functions: Arc<HashMap<String, Function>>,
@@ -55,12 +61,12 @@ struct Sources {
     /// Whether any was more than the newest version of a table.
     has_others: bool,
     /// Each as [`NameResolver::view_id`] gives it.
-    views: Vec<(Option<String>, String)>,
+    views: Vec<String>,
 }
 
 impl NameResolver {
     pub(crate) fn new(
-        catalog: Arc<Catalog>,
+        catalogs: Arc<Catalogs>,
         runner: Runner,
         session: &SessionState,
         system: SystemSources,
@@ -69,7 +75,8 @@ impl NameResolver {
         let (schema, temporary_views) = (session.schema.clone(), session.temporary_views.clone());
         let planner = runner.planner().clone();
         Self {
-            catalog,
+            catalogs,
+            catalog: session.catalog.clone(),
             runner,
             sql: planner.sql_context(parameters, session.variables.clone()),
             planner,
@@ -85,6 +92,7 @@ impl NameResolver {
     /// A resolver that has pinned nothing yet.
     pub(crate) fn with_parameters(&self, parameters: Vec<ScalarValue>) -> Self {
         Self {
+            catalogs: self.catalogs.clone(),
             catalog: self.catalog.clone(),
             planner: self.planner.clone(),
             runner: self.runner.clone(),
@@ -109,36 +117,8 @@ impl NameResolver {
         }
     }
 
-    pub(crate) fn catalog(&self) -> &Catalog {
-        &self.catalog
-    }
-
-    /// The schema of tables that are named without one.
-    pub(crate) fn schema(&self) -> &str {
-        &self.schema
-    }
-
-    /// The schema and the name, unless it is a path.
-    pub(crate) fn qualified<'a>(&'a self, name: &'a TableName) -> Option<(&'a str, &'a str)> {
-        match name {
-            TableName::Named { schema, name } => Some((schema.as_deref().unwrap_or(&self.schema), name)),
-            TableName::Path(_) => None,
-        }
-    }
-
-    pub(crate) fn is_temporary_view(&self, name: &TableName) -> bool {
-        self.temporary_view(name, self.scope()).is_some()
-    }
-
-    /// Whether binding has met the view `name`.
-    pub(crate) fn has_read_view(&self, name: &TableName, is_temporary: bool) -> bool {
-        self.sources.lock().views.contains(&Self::view_id(name, (!is_temporary).then_some(&self.schema)))
-    }
-
-    /// A view's schema and name in lower case. A temporary view has no `default_schema`.
-    fn view_id(name: &TableName, default_schema: Option<&str>) -> (Option<String>, String) {
-        let own = if let TableName::Named { schema, .. } = name { schema.as_deref() } else { None };
-        (own.or(default_schema).map(str::to_lowercase), name.short().to_lowercase())
+    pub(crate) fn catalogs(&self) -> &Catalogs {
+        &self.catalogs
     }
 
     /// The value of an expression that has no columns.
@@ -163,17 +143,20 @@ impl NameResolver {
     }
 
     pub(crate) fn scope(&self) -> NameScope<'_> {
-        NameScope { schema: &self.schema, view_depth: 0, is_in_stored_view: false }
+        NameScope::new(&self.catalog, &self.schema)
     }
 
     /// The snapshot that this statement sees of the table whose newest one is `newest`: the
     /// first that it saw.
     pub(crate) fn pin(&self, newest: Arc<Snapshot>) -> Arc<Snapshot> {
-        self.pins
-            .lock()
-            .entry(newest.location.url().clone())
-            .or_insert_with(|| newest.in_zone(self.zone()))
-            .clone()
+        let mut pins = self.pins.lock();
+        let pinned = pins.entry(newest.location.url().clone()).or_insert_with(|| newest.in_zone(self.zone()));
+        // A folder may be reached through several catalogs, and each name keeps its own access.
+        if pinned.location.handle() == newest.location.handle() {
+            pinned.clone()
+        } else {
+            Arc::new(pinned.through(&newest.location))
+        }
     }
 
     /// The tables that were bound, if a second binding would give the same plan for as long as they stay as they are.
@@ -184,7 +167,7 @@ impl NameResolver {
 
     /// Whether each name still stands for its snapshot.
     pub(crate) async fn finds_again(&self, tables: &[(TableName, Arc<Snapshot>)]) -> bool {
-        let state = |it: &Snapshot| (it.location.url().clone(), it.version, it.files.serial());
+        let state = |it: &Snapshot| (it.location.handle(), it.version, it.files.serial());
         let found = join_all(tables.iter().map(|(name, _)| self.snapshot(name)).collect::<Vec<_>>()).await;
         found
             .iter()
@@ -253,51 +236,24 @@ impl NameResolver {
         Ok(columns)
     }
 
-    /// Binds a view that a statement with such `quotes` is about to make.
-    pub(crate) async fn check_view(&self, view: &View, quotes: DoubleQuotes) -> Result<()> {
-        self.view(view, quotes, self.scope()).await.map(drop)
-    }
-
-    async fn view(&self, view: &View, quotes: DoubleQuotes, outer: NameScope<'_>) -> Result<Relation> {
-        let parsed = parse(&view.sql, quotes)?;
-        let Statement::Query(query) = parsed.tree else { return plan_err!("a view must be a query") };
-        let scope = NameScope { schema: &view.schema, view_depth: outer.view_depth + 1, ..outer };
-        let mut bound = Binder::new(&self.sql, self, scope, &parsed.spellings).query(*query).await?;
-        match view.columns.len() {
-            0 => {}
-            named if named == bound.names.len() => bound.names = view.columns.clone(),
-            named => {
-                return plan_err!("the view names {named} columns, but its query has {}", bound.names.len());
-            }
-        }
-        Relation::of_plan(bound)
-    }
-
     fn zone(&self) -> &str {
         self.planner.zone()
-    }
-
-    fn temporary_view(&self, name: &TableName, scope: NameScope<'_>) -> Option<&View> {
-        match name {
-            TableName::Named { schema: None, name } if !scope.is_in_stored_view => {
-                self.temporary_views.get(&name.to_lowercase())
-            }
-            _ => None,
-        }
     }
 
     async fn entry_in(&self, name: &TableName, scope: NameScope<'_>) -> Result<Entry> {
         let entry = match name {
             TableName::Path(path) => {
-                let location = self.catalog.access().location(path)?;
-                let snapshot = self.catalog.latest(&location).await;
+                let location = self.catalogs.lake().access().location(path)?;
+                let snapshot = self.catalogs.lake().latest(&location).await;
                 let snapshot = snapshot
                     .map_err(|error| error.context(format!("cannot read the table at {location}")))?;
                 Entry::Table { snapshot: snapshot.ok_or_else(|| no_table_at(&location))?, is_external: true }
             }
             _ if let Some(view) = self.temporary_view(name, scope) => Entry::View(view.clone()),
-            TableName::Named { schema, name } => {
-                self.catalog.find(schema.as_deref().unwrap_or(scope.schema), name).await?
+            TableName::Named { catalog, schema, name } => {
+                self.catalog_in(catalog.as_deref(), scope)?
+                    .find(schema.as_deref().unwrap_or(scope.schema), name)
+                    .await?
             }
         };
         Ok(match entry {
@@ -317,27 +273,22 @@ impl Resolver for NameResolver {
         travel: Option<TimeTravel>,
         scope: NameScope<'_>,
     ) -> Result<Relation> {
-        if let TableName::Named { schema: Some(schema), name } = name
-            && let Some(rows) =
-                self.system_table(&schema.to_lowercase(), &name.to_lowercase(), scope.view_depth).await?
+        if let TableName::Named { catalog, schema: Some(schema), name } = name
+            && let Some(rows) = match &*schema.to_lowercase() {
+                "information_schema" => {
+                    Some(self.information(catalog.as_deref(), &name.to_lowercase(), scope).await?)
+                }
+                "system" if catalog.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(DEFAULT_CATALOG)) => {
+                    self.system_table(&name.to_lowercase())?
+                }
+                _ => None,
+            }
         {
             self.note_other_source();
             return in_memory(&rows.schema(), vec![rows]);
         }
         let snapshot = match (self.entry_in(name, scope).await?, travel) {
-            (Entry::View(_), _) if scope.view_depth >= MAX_VIEW_DEPTH => {
-                return plan_err!(
-                    "the view {name} refers to itself, or lies within more than {MAX_VIEW_DEPTH} others"
-                );
-            }
-            (Entry::View(view), None) => {
-                self.note_other_source();
-                let scope =
-                    NameScope { is_in_stored_view: self.temporary_view(name, scope).is_none(), ..scope };
-                let id = Self::view_id(name, scope.is_in_stored_view.then_some(scope.schema));
-                self.sources.lock().views.push(id);
-                return self.view(&view, DoubleQuotes::settled(view.double_quotes_name), scope).await;
-            }
+            (Entry::View(view), None) => return self.named_view(name, &view, scope).await,
             (Entry::View(_), Some(_)) => return plan_err!("{name} is a view, which has no versions"),
             (Entry::Table { snapshot, .. }, None) => {
                 self.sources.lock().tables.push((name.clone(), snapshot.clone()));
@@ -348,7 +299,7 @@ impl Resolver for NameResolver {
                 time_travel(&snapshot, travel).await?
             }
         };
-        let indexes = self.catalog.indexes().recent(&snapshot).await;
+        let indexes = self.catalogs.lake().indexes().recent(&snapshot).await;
         Ok(DeltaTable::new(&name.to_string(), &snapshot, self.zone())?.with_indexes(indexes).into())
     }
 
@@ -368,33 +319,38 @@ impl Resolver for NameResolver {
 
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>> {
         self.note_other_source();
-        let TableName::Named { schema, name } = name else { return Ok(None) };
+        let TableName::Named { catalog, schema, name } = name else { return Ok(None) };
         let temporary = self.temporary_functions.get(&name.to_lowercase());
         let (function, is_temporary) =
             match temporary.filter(|_| schema.is_none() && !scope.is_in_stored_view) {
-                Some(function) => (function.clone(), true),
-                None if check_name(name).is_err() => return Ok(None),
-                None => match self
-                    .catalog
-                    .record(Shelf::Functions(schema.as_deref().unwrap_or(scope.schema)), name)
-                    .await?
-                {
-                    Some(Record { content: Content::Function(function), .. }) => (function, false),
-                    _ => return Ok(None),
-                },
+                Some(function) => (Some(function.clone()), true),
+                // Unity Catalog's functions are not read.
+                None if check_name(name).is_err() || (scope.foreign_to.is_some() && catalog.is_none()) => {
+                    (None, false)
+                }
+                None => {
+                    let catalog = self.catalog_in(catalog.as_deref(), scope)?;
+                    (catalog.function(schema.as_deref().unwrap_or(scope.schema), name).await?, false)
+                }
             };
+        let Some(function) = function else { return Ok(None) };
         if scope.view_depth >= MAX_VIEW_DEPTH {
             return plan_err!(
                 "the function {name} calls itself, or lies within more than {MAX_VIEW_DEPTH} others"
             );
         }
-        let Function { sql, schema, double_quotes_name } = function;
+        let Function { sql, catalog, schema, double_quotes_name } = function;
         Ok(Some(FunctionSource {
             sql,
+            catalog,
             schema,
             quotes: DoubleQuotes::settled(double_quotes_name),
             is_temporary,
         }))
+    }
+
+    fn current_catalog(&self) -> &str {
+        &self.catalog
     }
 
     fn current_schema(&self) -> &str {

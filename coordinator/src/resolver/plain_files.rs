@@ -34,7 +34,7 @@ impl NameResolver {
             (_, Some(_)) => return plan_err!("only read_files has the option format"),
         };
         let reader = self.reader(&what, &format, options)?;
-        let listing = reader.list(self.catalog.access(), &path).await?;
+        let listing = reader.list(self.catalogs.lake().access(), &path).await?;
         if listing.files.is_empty() {
             return plan_err!("there is no file at {path}");
         }
@@ -43,7 +43,7 @@ impl NameResolver {
 
     /// The format that the names of the files agree on.
     async fn format_at(&self, path: &str) -> Result<String> {
-        let files = weir_formats::list(self.catalog.access(), path, &Default::default()).await?.files;
+        let files = weir_formats::list(self.catalogs.lake().access(), path, &Default::default()).await?.files;
         let mut formats = files.iter().map(|file| format_of(file.location.filename().unwrap_or_default()));
         match formats.next() {
             None => plan_err!("there is no file at {path}"),

@@ -1,14 +1,12 @@
-//! `information_schema` and `system`: tables that are made when they are asked for.
+//! The schema `system`: tables that are made when they are asked for.
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::DataType::{Int32, Int64, Utf8};
+use arrow::datatypes::DataType::{Int64, Utf8};
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{Result, plan_err};
+use datafusion::common::Result;
 use serde_json::json;
-use weir_catalog::Entry;
-use weir_spark_sql::{CATALOG, TableName};
 
 use super::NameResolver;
 use crate::activity::{Monitor, Progress};
@@ -25,90 +23,16 @@ pub(crate) struct SystemSources {
 }
 
 impl NameResolver {
-    pub(super) async fn system_table(
-        &self,
-        schema: &str,
-        name: &str,
-        depth: usize,
-    ) -> Result<Option<RecordBatch>> {
-        let table = ["table_catalog", "table_schema", "table_name"];
-        let reply = match (schema, name) {
-            ("system", "workers") => {
+    pub(super) fn system_table(&self, name: &str) -> Result<Option<RecordBatch>> {
+        let reply = match name {
+            "workers" => {
                 let workers = self.system.executor.workers().unwrap_or_default();
                 Reply::texts(&["url"], workers.iter().map(|url| json!([url.as_str()])))
             }
-            ("system", "queries") => self.queries(),
-            ("system", "scans") => self.scans(),
-            ("system", "settings") => {
+            "queries" => self.queries(),
+            "scans" => self.scans(),
+            "settings" => {
                 Reply::texts(&["name", "value", "meaning"], self.system.settings.list().map(|row| json!(row)))
-            }
-            ("information_schema", "schemata") => {
-                let schemas = self.catalog.schemas().await?;
-                Reply::texts(
-                    &["catalog_name", "schema_name"],
-                    schemas.iter().map(|schema| json!([CATALOG, schema])),
-                )
-            }
-            ("information_schema", "tables") => {
-                let row = |(schema, name, is_view)| {
-                    json!([CATALOG, schema, name, if is_view { "VIEW" } else { "BASE TABLE" }])
-                };
-                Reply::texts(
-                    &[&table[..], &["table_type"]].concat(),
-                    self.all_tables().await?.into_iter().map(row),
-                )
-            }
-            ("information_schema", "views") => {
-                let mut rows = Vec::new();
-                for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| it.2) {
-                    if let Ok(Entry::View(view)) = self.entry(&TableName::within(&schema, &name)).await {
-                        rows.push(json!([CATALOG, schema, name, view.sql]));
-                    }
-                }
-                Reply::texts(&[&table[..], &["view_definition"]].concat(), rows)
-            }
-            ("information_schema", "columns") => {
-                let mut rows = Vec::new();
-                // A view over this very table would otherwise be described without end.
-                for (schema, name, _) in self.all_tables().await?.into_iter().filter(|it| !it.2 || depth == 0)
-                {
-                    for (at, it) in self
-                        .columns(&TableName::within(&schema, &name))
-                        .await
-                        .unwrap_or_default()
-                        .iter()
-                        .enumerate()
-                    {
-                        let nullable = if it.nullable { "YES" } else { "NO" };
-                        rows.push(json!([
-                            CATALOG,
-                            schema,
-                            name,
-                            it.name,
-                            at + 1,
-                            nullable,
-                            it.kind.to_string(),
-                            it.metadata_str("comment"),
-                            it.default_value()
-                        ]));
-                    }
-                }
-                let own = [
-                    ("column_name", Utf8),
-                    ("ordinal_position", Int32),
-                    ("is_nullable", Utf8),
-                    ("data_type", Utf8),
-                    ("comment", Utf8),
-                    ("column_default", Utf8),
-                ];
-                Reply::table(&[&table.map(|name| (name, Utf8))[..], &own].concat(), rows)
-            }
-            ("information_schema", "table_constraints") => self.table_constraints().await,
-            ("information_schema", "key_column_usage") => self.key_column_usage().await,
-            ("information_schema", _) => {
-                return plan_err!(
-                    "information_schema has schemata, tables, views, columns, table_constraints and key_column_usage, but no {name}"
-                );
             }
             _ => return Ok(None),
         };
@@ -168,10 +92,5 @@ impl NameResolver {
             .concat(),
             rows,
         )
-    }
-
-    /// Every schema and name, with whether it is a view.
-    pub(crate) async fn all_tables(&self) -> Result<Vec<(String, String, bool)>> {
-        self.catalog.tables_of(|_| true).await
     }
 }

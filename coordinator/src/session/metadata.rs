@@ -21,16 +21,26 @@ pub struct TableReport {
 }
 
 impl Session {
-    pub async fn schemas(&self) -> Result<Vec<String>, Error> {
-        Ok(self.coordinator.catalog.schemas().await?)
+    pub fn catalogs(&self) -> Vec<String> {
+        self.coordinator.catalogs.all().iter().map(|it| it.name().into()).collect()
+    }
+
+    /// A table's name, with its catalog unless that is the session's.
+    pub fn name_of(&self, catalog: &str, schema: &str, name: &str) -> TableName {
+        TableName::within(Some(catalog).filter(|it| *it != self.catalog()), schema, name)
+    }
+
+    pub async fn schemas(&self, catalog: &str) -> Result<Vec<String>, Error> {
+        Ok(self.coordinator.catalogs.get(catalog)?.schemas().await?)
     }
 
     /// Every name in the wanted schemas, after its schema, and with whether it is a view.
     pub async fn tables(
         &self,
-        is_wanted: impl Fn(&str) -> bool,
+        catalog: &str,
+        is_wanted: impl Fn(&str) -> bool + Sync,
     ) -> Result<Vec<(String, String, bool)>, Error> {
-        Ok(self.coordinator.catalog.tables_of(is_wanted).await?)
+        Ok(self.coordinator.catalogs.get(catalog)?.tables_of(&is_wanted).await?)
     }
 
     /// The columns of a table or a view.
@@ -50,21 +60,21 @@ impl Session {
     pub async fn keys(&self, name: &TableName) -> Result<Vec<TableKey>, Error> {
         let context = self.unlisted_context();
         match context.resolver().snapshot(name).await.map_err(Error::from) {
-            Ok(table) => Ok(context.resolver().keys(&table).await),
+            Ok(table) => Ok(context.resolver().keys(name, &table).await),
             Err(error) if error.class() == ErrorClass::Invalid => Ok(Vec::new()),
             Err(error) => Err(error),
         }
     }
 
-    /// Those of every table, each after its schema and its table.
-    pub async fn all_keys(&self) -> Result<Vec<(String, String, TableKey)>, Error> {
-        Ok(self.unlisted_context().resolver().all_keys().await?)
+    /// Those of every table of a catalog, each after its schema and its table.
+    pub async fn all_keys(&self, catalog: &str) -> Result<Vec<(String, String, TableKey)>, Error> {
+        Ok(self.unlisted_context().resolver().all_keys(self.coordinator.catalogs.get(catalog)?).await?)
     }
 
     pub async fn inspect(&self, name: &TableName) -> Result<TableReport, Error> {
         let context = self.unlisted_context();
         let snapshot = context.resolver().snapshot(name).await?;
-        let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
+        let indexes = statuses(context.lake().indexes(), &snapshot).await.unwrap_or_default();
         let (advice, recent_use) =
             advice::advise(context.settings(), &self.monitor, name, &snapshot, &indexes)?;
         Ok(TableReport {

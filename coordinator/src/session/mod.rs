@@ -176,8 +176,11 @@ impl Session {
         let table =
             if let Statement::Optimize(it) = statement { Some(&it.table) } else { statement.changed_table() };
         let name = match table {
-            Some(TableName::Named { schema, name }) => {
-                format!("{}.{name}", schema.as_ref().unwrap_or(&self.state.lock().schema)).to_lowercase()
+            Some(TableName::Named { catalog, schema, name }) => {
+                let state = self.state.lock();
+                let (catalog, schema) =
+                    (catalog.as_ref().unwrap_or(&state.catalog), schema.as_ref().unwrap_or(&state.schema));
+                format!("{catalog}.{schema}.{name}").to_lowercase()
             }
             Some(TableName::Path(path)) => path.clone(),
             None => return,
@@ -203,7 +206,7 @@ impl Session {
 
     /// For a run that starts now, with the session's state of this moment.
     fn context(&self, activity: &Arc<Activity>, parameters: Vec<ScalarValue>) -> Context {
-        let Coordinator { catalog, executor, activities, .. } = &*self.coordinator;
+        let Coordinator { catalogs, executor, activities, .. } = &*self.coordinator;
         let state = self.state.lock().clone();
         let (planner, settings) =
             (self.coordinator.planner(&state.settings), Arc::new(state.settings.clone()));
@@ -213,7 +216,7 @@ impl Session {
             settings: settings.clone(),
         };
         let runner = Runner::new(executor.clone(), planner, settings, activities.clone(), activity.clone());
-        Context::new(NameResolver::new(catalog.clone(), runner.clone(), &state, system, parameters), runner)
+        Context::new(NameResolver::new(catalogs.clone(), runner.clone(), &state, system, parameters), runner)
     }
 
     /// For work that is no statement.

@@ -1,11 +1,13 @@
 //! A session's state, for clients that change it by calls and not by SQL.
 
+use weir_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA};
 use weir_error::Error;
+use weir_spark_sql::SchemaName;
 
 use super::Session;
 use crate::session_state::SessionState;
 use crate::settings::Setting;
-use crate::statements::use_schema;
+use crate::statements::{use_catalog, use_schema};
 
 pub enum OptionError {
     UnknownName,
@@ -13,13 +15,28 @@ pub enum OptionError {
 }
 
 impl Session {
+    pub fn catalog(&self) -> String {
+        self.state.lock().catalog.clone()
+    }
+
+    /// Without a name, the default catalog. The schema stays only if the catalog does.
+    pub fn use_catalog(&self, catalog: Option<&str>) -> Result<(), Error> {
+        let catalog = catalog.unwrap_or(DEFAULT_CATALOG);
+        if catalog.to_lowercase() != self.catalog() {
+            use_catalog(&self.coordinator.catalogs, &self.state, catalog)?;
+        }
+        Ok(())
+    }
+
     pub fn schema(&self) -> String {
         self.state.lock().schema.clone()
     }
 
     /// Without a name, the default schema.
     pub async fn use_schema(&self, schema: Option<&str>) -> Result<(), Error> {
-        Ok(use_schema(&self.coordinator.catalog, &self.state, schema).await.map(drop)?)
+        let schema =
+            SchemaName { catalog: Some(self.catalog()), name: schema.unwrap_or(DEFAULT_SCHEMA).into() };
+        Ok(use_schema(&self.coordinator.catalogs, &self.state, &schema).await.map(drop)?)
     }
 
     pub fn time_zone(&self) -> String {

@@ -17,10 +17,10 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&Ta
     match table {
         Some(name) => tables.push((name.clone(), context.resolver().snapshot(name).await?)),
         None => {
-            for (schema, name, _) in context.resolver().all_tables().await?.into_iter().filter(|it| !it.2) {
-                let schema = Some(schema)
-                    .filter(|it| it != DEFAULT_SCHEMA || context.resolver().schema() != DEFAULT_SCHEMA);
-                let name = TableName::Named { schema, name };
+            let (catalog, current) = context.resolver().schema(None)?;
+            for (schema, name, _) in catalog.tables_of(&|_| true).await?.into_iter().filter(|it| !it.2) {
+                let schema = Some(schema).filter(|it| it != DEFAULT_SCHEMA || current != DEFAULT_SCHEMA);
+                let name = TableName::Named { catalog: None, schema, name };
                 // One table that cannot be read must not hide the advice for the others.
                 tables.extend(context.resolver().snapshot(&name).await.map(|snapshot| (name, snapshot)));
             }
@@ -39,7 +39,7 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&Ta
                 it.drawback
             ])
         };
-        let indexes = statuses(context.catalog().indexes(), &snapshot).await.unwrap_or_default();
+        let indexes = statuses(context.lake().indexes(), &snapshot).await.unwrap_or_default();
         rows.extend(advise(context.settings(), monitor, &name, &snapshot, &indexes)?.0.into_iter().map(row));
     }
     reply(rows)

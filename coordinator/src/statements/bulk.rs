@@ -18,6 +18,7 @@ use super::idempotence::unless_repeated;
 use super::{SessionAccess, parameter_rows, template};
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::resolver::Qualified;
 use crate::write::{Target, with_storable_uploads};
 
 const ROWS: &str = "__weir_rows";
@@ -118,14 +119,10 @@ pub(crate) async fn ingest(
     upload.put(batches);
     let rows = Relation::of_provider(Arc::new(StreamingTable::try_new(schema, vec![upload])?))?;
     let binder = context.resolver().binder(&spellings).with(ROWS, rows.clone());
-    let TableName::Named { schema, name } = &ingest.table else {
+    let Some(Qualified { catalog, schema, name }) = context.resolver().qualified(&ingest.table)? else {
         return plan_err!("an ingest needs a table's name");
     };
-    let exists = context
-        .catalog()
-        .place(schema.as_deref().unwrap_or(context.resolver().schema()), name)
-        .await?
-        .is_some();
+    let exists = catalog.place(schema, name).await?.is_some();
     if !exists && !ingest.may_create {
         return plan_err!("the table {name} was not found");
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, not_impl_err, plan_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde_json::json;
@@ -50,6 +50,11 @@ pub(super) async fn clone(
     if source.location.resolved()?.url() == location.resolved()?.url() {
         return plan_err!("{} cannot be cloned onto itself; RESTORE brings back an old version", of.source);
     }
+    if of.is_shallow && (source.location.lease().is_some() || location.lease().is_some()) {
+        return not_impl_err!(
+            "SHALLOW CLONE to or from Unity Catalog, whose credentials hold for one table's folder; use DEEP CLONE"
+        );
+    }
     let newest = source.version;
     if let Some((key, value)) = &of.travel {
         source = time_travel(&source, binder.travel(key, *value.clone())?).await?;
@@ -66,7 +71,7 @@ pub(super) async fn clone(
         })
     };
     let files: Vec<Add> = (0..source.files.len()).map(unnumbered).collect::<Result<_>>()?;
-    files.iter().try_for_each(context.catalog().access().file_checker(&source.location))?;
+    files.iter().try_for_each(context.lake().access().file_checker(&source.location))?;
     if source.version < newest {
         super::restore::check_present(context, &source, &files, "cloned").await?;
     }
@@ -78,8 +83,7 @@ pub(super) async fn clone(
     let mut transaction = target.transaction("CLONE")?;
     let (files, copied) = if of.is_shallow {
         let urls: Vec<_> = files.iter().map(|add| add.urls(&source.location)).flatten_ok().try_collect()?;
-        let borrows = urls.iter().any(|url| !url.as_str().starts_with(source.location.url().as_str()));
-        context.catalog().note_clone(location, &source.location, borrows).await?;
+        context.catalogs().note_clone(location, &source.location, &urls).await?;
         (files.into_iter().map(|add| add.lent_to(&source.location, location)).try_collect()?, Vec::new())
     } else {
         let (theirs, own) = (load_prefix(&source.metadata), load_prefix(&target.metadata));
@@ -166,9 +170,8 @@ async fn copy_files(
         .filter(|add| is_within(to, add))
         .filter_map(|add| Some((add.tag(ORIGIN_TAG)?, add)))
         .collect();
-    let leave = |path: String| {
-        context.activity().leftovers.lock().extend([NewFile { table: to.url().to_string(), path }])
-    };
+    let leave =
+        |path: String| context.activity().leftovers.lock().extend([NewFile { table: to.handle(), path }]);
     let (mut pairs, mut copies) = (Vec::new(), Vec::new());
     for add in files {
         let (url, origin) =
@@ -188,7 +191,7 @@ async fn copy_files(
     context.activity().set_step(format!("copying {} files", sizes.len()));
     let copy = |(url, size, path): (url::Url, u64, String)| async move {
         leave(path.clone());
-        to.copy_in(&url, size, &path).await
+        to.copy_in(&source.location, &url, size, &path).await
     };
     stream::iter(copies).map(copy).buffer_unordered(CONCURRENT_COPIES).try_collect::<()>().await?;
 

@@ -25,19 +25,20 @@ pub(super) async fn convert(
     partitioned_by: &[Column],
     has_statistics: bool,
 ) -> Result<Reply> {
-    let location = match name {
-        TableName::Path(path) => context.catalog().access().location(path)?,
-        TableName::Named { schema, name } => context
-            .catalog()
-            .schema_location(schema.as_deref().unwrap_or(context.resolver().schema()))
+    let location = match context.resolver().qualified(name)? {
+        None => context.lake().access().location(name.short())?,
+        Some(it) => context
+            .catalogs()
+            .warehouse(it.catalog, "CONVERT TO DELTA")?
+            .schema_location(it.schema)
             .await?
-            .child(name)?,
+            .child(it.name)?,
     };
-    context.catalog().access().check_table(&location)?;
+    context.lake().access().check_table(&location)?;
     if is_delta_table(&location).await? {
         return Ok(Reply::none());
     }
-    let files = weir_formats::list(context.catalog().access(), location.url().as_str(), &Default::default())
+    let files = weir_formats::list(context.lake().access(), location.url().as_str(), &Default::default())
         .await?
         .files;
     let mut adds: Vec<Add> =

@@ -7,25 +7,20 @@ use datafusion::logical_expr::Expr;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use serde_json::json;
-use weir_catalog::{Content, Entry, Place, Record, Shelf, check_name, no_table_at};
+use weir_catalog::{Entry, NewTable, Place, check_name, no_table_at};
 use weir_delta::{Action, Column, Layout, Location, Metadata, Properties, PruningPredicate, Snapshot, keys};
-use weir_spark_sql::{Binder, BoundQuery, CreateTable, IfExists, TableName};
+use weir_spark_sql::{Binder, BoundQuery, CreateTable, IfExists, SchemaName, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::resolver::Qualified;
 use crate::write::{Target, assign, check_default, constraints_of, rows_in, with_checked_generation};
 
-pub(super) async fn schema(context: &Context, name: &str, if_not_exists: bool) -> Result<Reply> {
+pub(super) async fn schema(context: &Context, name: &SchemaName, if_not_exists: bool) -> Result<Reply> {
+    let (catalog, name) = context.resolver().schema(Some(name))?;
     check_name(name)?;
-    let catalog = context.catalog();
-    let is_taken = ["information_schema", "system"].contains(&&*name.to_lowercase())
-        || catalog.schema_folder(name).await?.is_some();
-    if (is_taken
-        || !catalog
-            .put(Shelf::Schemas, Record { name: name.into(), content: Content::Schema }, false)
-            .await?)
-        && !if_not_exists
-    {
+    let is_reserved = ["information_schema", "system"].contains(&&*name.to_lowercase());
+    if (is_reserved || !catalog.create_schema(name).await?) && !if_not_exists {
         return plan_err!("the schema {name} already exists");
     }
     Ok(Reply::none())
@@ -38,14 +33,10 @@ pub(super) async fn table(
     statement: &CreateTable,
     rows: Option<BoundQuery>,
 ) -> Result<Reply> {
-    let Destination { location, is_taken, record } = destination(context, statement).await?;
-    let catalog = context.catalog();
-    match statement.if_exists {
-        IfExists::Skip if is_taken => return Ok(Reply::none()),
-        IfExists::Fail if is_taken => return plan_err!("the table {} already exists", statement.name),
-        _ => {}
-    }
-    let base = catalog.latest(&location).await?.map(|snapshot| context.resolver().pin(snapshot));
+    let Some(Destination { location, unregistered }) = destination(context, statement).await? else {
+        return Ok(Reply::none());
+    };
+    let base = context.lake().latest(&location).await?.map(|snapshot| context.resolver().pin(snapshot));
     let rows = match (rows, &statement.query) {
         (None, Some(query)) => Some(binder.clone().query(*query.clone()).await?),
         (rows, _) => rows,
@@ -73,72 +64,61 @@ pub(super) async fn table(
         }
         _ => write(context, statement, &Properties::default(), &location, base, rows).await?,
     };
-    if let Some((schema, name)) = record {
-        let record =
-            Record { name: name.clone(), content: Content::External { location: location.to_string() } };
-        if !catalog.put(Shelf::Relations(&schema), record, false).await?
-            && statement.if_exists == IfExists::Fail
-        {
-            return plan_err!("the table {name} already exists");
-        }
+    if let Some(Qualified { catalog, schema, name }) = unregistered
+        && !catalog.register(schema, name, &location).await?
+        && statement.if_exists == IfExists::Fail
+    {
+        return plan_err!("the table {name} already exists");
     }
     Ok(reply)
 }
 
 /// Where a table is to be.
-struct Destination {
+struct Destination<'a> {
     location: Location,
-    is_taken: bool,
-    /// The schema and the name to record it under, if it is a new external table.
-    record: Option<(String, String)>,
+    /// The name to register it under, if it is a new external table.
+    unregistered: Option<Qualified<'a>>,
 }
 
-async fn destination(context: &Context, statement: &CreateTable) -> Result<Destination> {
-    let catalog = context.catalog();
-    let given =
-        statement.location.as_deref().map(|path| context.catalog().access().location(path)).transpose()?;
-    let (schema, name) = match &statement.name {
-        TableName::Named { schema, name } => (schema.as_deref().unwrap_or(context.resolver().schema()), name),
-        TableName::Path(path) => {
-            let location = context.catalog().access().location(path)?;
-            return Ok(Destination {
-                is_taken: weir_delta::is_delta_table(&location).await?,
-                location,
-                record: None,
-            });
-        }
+/// `None` if the table exists, and the statement is content with that.
+async fn destination<'a>(
+    context: &'a Context,
+    statement: &'a CreateTable,
+) -> Result<Option<Destination<'a>>> {
+    let taken = || match statement.if_exists {
+        IfExists::Skip => Ok(None),
+        _ => plan_err!("the table {} already exists", statement.name),
     };
-    let schema_location = catalog.schema_location(schema).await?;
+    let replaces = statement.if_exists == IfExists::Replace;
+    let Some(qualified @ Qualified { catalog, schema, name }) =
+        context.resolver().qualified(&statement.name)?
+    else {
+        let location = context.lake().access().location(statement.name.short())?;
+        let is_free = replaces || !weir_delta::is_delta_table(&location).await?;
+        return if is_free { Ok(Some(Destination { location, unregistered: None })) } else { taken() };
+    };
     match catalog.place(schema, name).await? {
-        Some(Place::View(_)) if statement.if_exists == IfExists::Skip => {
-            Ok(Destination { location: schema_location, is_taken: true, record: None })
-        }
+        Some(_) if statement.if_exists == IfExists::Skip => Ok(None),
         Some(Place::View(_)) => plan_err!("{name} already exists, as a view"),
-        Some(Place::Managed(location) | Place::External(location)) => {
-            context.catalog().access().check_table(&location)?;
-            if statement.if_exists == IfExists::Replace
-                && given.is_some_and(|given| given.url() != location.url())
-            {
+        Some(Place::Foreign(kind)) => {
+            plan_err!("{name} already exists, as {kind}, which Weir does not replace")
+        }
+        Some(Place::Managed(location) | Place::External(location)) if replaces => {
+            context.lake().access().check_table(&location)?;
+            let given = statement.location.as_deref().map(Location::parse).transpose()?;
+            if given.is_some_and(|given| given.url() != location.url()) {
                 return plan_err!(
                     "the table {name} is at {location}, and cannot be replaced at another location"
                 );
             }
-            Ok(Destination { location, is_taken: true, record: None })
+            Ok(Some(Destination { location, unregistered: None }))
         }
+        Some(_) => taken(),
         None => {
             check_name(name)?;
-            let own = schema_location.child(name)?;
-            context.catalog().access().check_table(&own)?;
-            if let Some(given) = given.as_ref().filter(|given| {
-                catalog.warehouse().url() == given.url() || given.url() == schema_location.url()
-            }) {
-                return plan_err!("{given} is the folder of a schema, and cannot be that of a table");
-            }
-            let record = given
-                .as_ref()
-                .filter(|given| given.url() != own.url())
-                .map(|_| (schema.into(), name.clone()));
-            Ok(Destination { location: given.unwrap_or(own), is_taken: false, record })
+            let NewTable { location, is_external } =
+                catalog.new_table(schema, name, statement.location.as_deref()).await?;
+            Ok(Some(Destination { location, unregistered: is_external.then_some(qualified) }))
         }
     }
 }

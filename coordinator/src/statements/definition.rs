@@ -10,8 +10,8 @@ use crate::context::Context;
 
 pub(super) async fn of(context: &Context, name: &TableName) -> Result<String> {
     let is_temporary = context.resolver().is_temporary_view(name);
-    let full = match context.resolver().qualified(name) {
-        Some((schema, name)) if !is_temporary => TableName::within(schema, name),
+    let full = match context.resolver().qualified(name)? {
+        Some(it) if !is_temporary => context.resolver().name_of(it.catalog, it.schema, it.name),
         _ => name.clone(),
     };
     let lines = match context.resolver().entry(name).await? {
@@ -20,6 +20,7 @@ pub(super) async fn of(context: &Context, name: &TableName) -> Result<String> {
                 context.resolver().columns(name).await.unwrap_or_default().into_iter().map(|it| it.name);
             of_view(
                 &full,
+                context.resolver().scope().catalog,
                 is_temporary,
                 &view,
                 if view.columns.is_empty() { names.collect() } else { view.columns.clone() },
@@ -27,13 +28,19 @@ pub(super) async fn of(context: &Context, name: &TableName) -> Result<String> {
         }
         Entry::Table { snapshot, is_external } => {
             let has_location = is_external && !matches!(name, TableName::Path(_));
-            of_table(&full, &snapshot, &context.resolver().keys(&snapshot).await, has_location)?
+            of_table(&full, &snapshot, &context.resolver().keys(name, &snapshot).await, has_location)?
         }
     };
     Ok(lines.into_iter().flatten().map(|line| line + "\n").collect())
 }
 
-fn of_view(name: &TableName, is_temporary: bool, view: &View, names: Vec<String>) -> Vec<Option<String>> {
+fn of_view(
+    name: &TableName,
+    session_catalog: &str,
+    is_temporary: bool,
+    view: &View,
+    names: Vec<String>,
+) -> Vec<Option<String>> {
     let column = |name: &String| {
         let words =
             [Some(identifier(name)), comment(view.column_comments.get(&name.to_lowercase()).map(|it| &**it))];
@@ -42,11 +49,21 @@ fn of_view(name: &TableName, is_temporary: bool, view: &View, names: Vec<String>
     let has_list = !view.columns.is_empty() || !view.column_comments.is_empty();
     let list = block(names.iter().map(column).filter(|_| has_list)).unwrap_or_default();
     let is_elsewhere = matches!(name, TableName::Named { schema: Some(own), .. } if own.to_lowercase() != view.schema.to_lowercase());
+    let catalog = (view.catalog != session_catalog).then_some(&view.catalog);
+    let schema = catalog.into_iter().chain([&view.schema]).map(|it| quoted(it)).join(".");
+    // After that, a name without its catalog would be another.
+    let name = &match name {
+        TableName::Named { catalog: None, schema: Some(own), name } if catalog.is_some() => {
+            TableName::within(Some(session_catalog), own, name)
+        }
+        other => other.clone(),
+    };
     vec![
         Some(format!("CREATE {}VIEW {}{list}", if is_temporary { "TEMPORARY " } else { "" }, name.to_sql())),
         comment(view.comment.as_deref()),
         properties(view.properties.iter().map(|(key, value)| (&**key, &**value))),
-        is_elsewhere.then(|| format!("-- To be run after USE {}", quoted(&view.schema).escape_debug())),
+        (is_elsewhere || catalog.is_some())
+            .then(|| format!("-- To be run after USE {}", schema.escape_debug())),
         Some(format!("AS {}", view.sql)),
     ]
 }
@@ -89,7 +106,7 @@ pub(super) fn key_sql(key: &TableKey) -> String {
         Some(parent) => format!(
             "FOREIGN KEY ({}) REFERENCES {} ({})",
             list(&key.columns),
-            TableName::within(&parent.schema, &parent.table).to_sql(),
+            TableName::within(None, &parent.schema, &parent.table).to_sql(),
             list(&parent.columns)
         ),
     }

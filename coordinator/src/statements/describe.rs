@@ -54,7 +54,7 @@ async fn columns(context: &Context, name: &TableName, is_extended: bool) -> Resu
         ));
         sections.push(("# Column Default Values", defaults.collect()));
         if let Entry::Table { snapshot, .. } = &entry {
-            let keys = context.resolver().keys(snapshot).await;
+            let keys = context.resolver().keys(name, snapshot).await;
             sections.push((
                 "# Constraints",
                 keys.iter().map(|key| json!([key.name, key_sql(key), ""])).collect(),
@@ -93,8 +93,8 @@ fn facts(entry: &Entry) -> Vec<(&'static str, String)> {
 /// The text that `SHOW TABLE EXTENDED` has for a table. Tools parse it, so it has Spark's layout.
 pub(super) async fn information(context: &Context, name: &TableName) -> String {
     let mut lines = Vec::new();
-    if let TableName::Named { schema: Some(schema), .. } = name {
-        lines.extend([("Catalog", weir_spark_sql::CATALOG.to_owned()), ("Database", schema.clone())]);
+    if let TableName::Named { catalog: Some(catalog), schema: Some(schema), .. } = name {
+        lines.extend([("Catalog", catalog.clone()), ("Database", schema.clone())]);
     }
     lines.push(("Table", name.short().into()));
     // One that cannot be read is still listed.

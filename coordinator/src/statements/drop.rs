@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, not_impl_datafusion_err, plan_err};
 use parking_lot::Mutex;
 use url::Url;
-use weir_catalog::{Catalog, DEFAULT_SCHEMA, Place, Shelf};
+use weir_catalog::{Catalogs, DEFAULT_SCHEMA, Place, Shelf};
 use weir_delta::{Location, delete_table};
-use weir_spark_sql::TableName;
+use weir_spark_sql::{SchemaName, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::resolver::Qualified;
 use crate::session_state::SessionState;
 
 pub(super) async fn relation(
@@ -21,32 +22,30 @@ pub(super) async fn relation(
     if_exists: bool,
     force: bool,
 ) -> Result<Reply> {
-    let TableName::Named { schema, name } = name else {
-        return plan_err!("only a table with a name can be dropped");
-    };
-    if schema.is_none()
-        && Arc::make_mut(&mut session.lock().temporary_views).remove(&name.to_lowercase()).is_some()
-    {
+    if context.resolver().is_temporary_view(name) {
+        Arc::make_mut(&mut session.lock().temporary_views).remove(&name.short().to_lowercase());
         return Ok(Reply::none());
     }
-    let (catalog, schema) = (context.catalog(), schema.as_deref().unwrap_or(context.resolver().schema()));
+    let Some(table) = context.resolver().qualified(name)? else {
+        return plan_err!("only a table with a name can be dropped");
+    };
     if !force
         && !is_view
-        && let Some(Place::Managed(folder)) = catalog.place(schema, name).await?
+        && let Some(Place::Managed(folder)) = table.catalog.place(table.schema, table.name).await?
     {
-        check_unborrowed(catalog, name, &folder, "dropped without FORCE", &[]).await?;
+        check_unborrowed(context.catalogs(), table.name, &folder, "dropped without FORCE", &[]).await?;
     }
-    stored(catalog, schema, name, is_view, if_exists).await
+    stored(context.catalogs(), table, is_view, if_exists).await
 }
 
 /// Refuses to have something `done` to a folder with the data of an external table.
 pub(super) async fn check_no_external(
-    catalog: &Catalog,
+    catalogs: &Catalogs,
     name: &str,
     folder: &Location,
     done: &str,
 ) -> Result<()> {
-    match catalog.external_within(folder).await? {
+    match catalogs.external_within(folder).await? {
         Some(other) => {
             plan_err!("{name} cannot be {done}: its folder holds the data of the external table {other}")
         }
@@ -56,13 +55,13 @@ pub(super) async fn check_no_external(
 
 /// Likewise for a folder with files that a shallow clone reads, unless that is among those `going_too`.
 pub(super) async fn check_unborrowed(
-    catalog: &Catalog,
+    catalogs: &Catalogs,
     name: &str,
     folder: &Location,
     done: &str,
     going_too: &[Url],
 ) -> Result<()> {
-    match catalog.borrowers(folder).await?.iter().find(|it| !going_too.contains(it.location.url())) {
+    match catalogs.borrowers(folder).await?.iter().find(|it| !going_too.contains(it.location.url())) {
         Some(clone) => {
             plan_err!("{name} cannot be {done}: the shallow clone at {} reads its files", clone.location)
         }
@@ -71,9 +70,8 @@ pub(super) async fn check_unborrowed(
 }
 
 async fn stored(
-    catalog: &Catalog,
-    schema: &str,
-    name: &str,
+    catalogs: &Catalogs,
+    Qualified { catalog, schema, name }: Qualified<'_>,
     is_view: bool,
     if_exists: bool,
 ) -> Result<Reply> {
@@ -86,56 +84,63 @@ async fn stored(
             );
         }
         (Some(Place::View(_)), true) | (Some(Place::External(_)), false) => {
-            catalog.delete_record(Shelf::Relations(schema), name).await?
+            catalog.unregister(schema, name).await?
         }
         (Some(Place::Managed(location)), false) => {
-            check_no_external(catalog, name, &location, "dropped").await?;
-            catalog.access().check(catalog.schema_location(schema).await?.url())?;
+            check_no_external(catalogs, name, &location, "dropped").await?;
+            let schema_location = catalogs.warehouse(catalog, "DROP TABLE")?.schema_location(schema).await?;
+            catalogs.lake().access().check(schema_location.url())?;
             delete_table(&location).await?;
-            catalog.forget_clone(&location).await?;
+            catalogs.forget_clone(&location).await?;
         }
+        (Some(Place::Foreign(kind)), _) => return Err(undroppable(name, &kind)),
         (Some(_), true) => return plan_err!("{name} is a table: use DROP TABLE"),
         (Some(_), false) => return plan_err!("{name} is a view: use DROP VIEW"),
     }
     Ok(Reply::none())
 }
 
-pub(super) async fn schema(context: &Context, name: &str, if_exists: bool, cascade: bool) -> Result<Reply> {
-    let catalog = context.catalog();
+fn undroppable(name: &str, kind: &str) -> DataFusionError {
+    not_impl_datafusion_err!("{name} is {kind}, and in Unity Catalog Weir drops only external Delta tables")
+}
+
+pub(super) async fn schema(
+    context: &Context,
+    name: &SchemaName,
+    if_exists: bool,
+    cascade: bool,
+) -> Result<Reply> {
+    let (catalogs, (catalog, name)) = (context.catalogs(), context.resolver().schema(Some(name))?);
     if name.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
         return plan_err!("the schema {DEFAULT_SCHEMA} cannot be dropped");
     }
-    if if_exists && catalog.schema_folder(name).await?.is_none() {
+    if if_exists && !catalog.has_schema(name).await? {
         return Ok(Reply::none());
     }
-    let (schema_location, tables) = (catalog.schema_location(name).await?, catalog.tables(name).await?);
-    let functions = catalog.records(Shelf::Functions(name)).await?;
-    if let Some(held) =
-        tables.first().map(|it| &it.0).or(functions.first().map(|it| &it.name)).filter(|_| !cascade)
-    {
+    let (tables, functions) = (catalog.tables(name).await?, catalog.functions(name).await?);
+    if let Some(held) = tables.first().map(|it| &it.0).or(functions.first()).filter(|_| !cascade) {
         return plan_err!("the schema {name} still holds {held}; add CASCADE to drop all that it holds too");
     }
     let mut folders = Vec::new();
-    for (table, _) in tables.iter().filter(|it| !it.1) {
-        if let Some(Place::Managed(folder)) = catalog.place(name, table).await? {
-            folders.push((table, folder.resolved()?));
+    for (table, _) in &tables {
+        match catalog.place(name, table).await? {
+            Some(Place::Managed(folder)) => folders.push((table, folder.resolved()?)),
+            Some(Place::Foreign(kind)) => return Err(undroppable(table, &kind)),
+            _ => {}
         }
     }
     let going: Vec<Url> = folders.iter().map(|it| it.1.url().clone()).collect();
     for (table, folder) in &folders {
-        check_unborrowed(catalog, table, folder, "dropped", &going).await?;
+        check_unborrowed(catalogs, table, folder, "dropped", &going).await?;
     }
     for function in functions {
-        catalog.delete_record(Shelf::Functions(name), &function.name).await?;
+        catalogs
+            .warehouse(catalog, "DROP FUNCTION")?
+            .delete_record(Shelf::Functions(name), &function)
+            .await?;
     }
     for (table, is_view) in tables {
-        stored(catalog, name, &table, is_view, true).await?;
+        stored(catalogs, Qualified { catalog, schema: name, name: &table }, is_view, true).await?;
     }
-    catalog.delete_record(Shelf::Schemas, name).await?;
-    // The folder stays if it holds anything that is no table.
-    if let Some(folder) = schema_location.local_path() {
-        let _ = std::fs::remove_dir(folder);
-    }
-    schema_location.storage().delete_folder_markers(vec![schema_location.root().clone()]).await?;
-    Ok(Reply::none())
+    catalog.drop_schema(name).await.map(|()| Reply::none())
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::common::{Result, plan_err};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use weir_catalog::{Content, Function, Record, Shelf, check_name};
+use weir_catalog::{Content, Function, Record, Shelf, Warehouse, check_name};
 use weir_spark_functions::reference;
 use weir_spark_sql::{
-    CATALOG, CreateFunction, FunctionBody, FunctionSource, IfExists, Resolver, Spellings, TableName,
-    parse_function,
+    CreateFunction, FunctionBody, FunctionSource, IfExists, NameScope, Resolver, SchemaName, Spellings,
+    TableName, parse_function,
 };
 
 use crate::answer::Reply;
@@ -18,18 +18,20 @@ use crate::session_state::SessionState;
 
 const MAX_TEMPORARY_FUNCTIONS: usize = 10_000;
 
-/// The schema of a function, unless it is temporary, and its own name.
+/// The warehouse and the schema of a function, unless it is temporary.
 fn place<'a>(
     context: &'a Context,
     name: &'a TableName,
     is_temporary: bool,
-) -> Result<(Option<&'a str>, &'a str)> {
-    match name {
-        TableName::Named { schema: None, name } if is_temporary => Ok((None, name)),
-        TableName::Named { .. } if is_temporary => plan_err!("a temporary function has no schema"),
-        TableName::Named { schema, name } => check_name(name)
-            .map(|()| (Some(schema.as_deref().unwrap_or(context.resolver().schema())), &**name)),
-        TableName::Path(_) => plan_err!("a function needs a name, not a path"),
+) -> Result<Option<(&'a Warehouse, &'a str)>> {
+    match context.resolver().qualified(name)? {
+        None => plan_err!("a function needs a name, not a path"),
+        Some(_) if is_temporary && matches!(name, TableName::Named { schema: None, .. }) => Ok(None),
+        Some(_) if is_temporary => plan_err!("a temporary function has no schema"),
+        Some(it) => {
+            check_name(it.name)?;
+            Ok(Some((context.catalogs().warehouse(it.catalog, "a function")?, it.schema)))
+        }
     }
 }
 
@@ -39,24 +41,35 @@ pub(super) async fn create(
     statement: &CreateFunction,
 ) -> Result<Reply> {
     let CreateFunction { name, if_exists, is_temporary, sql } = statement;
-    let ((schema, name), quotes) = (place(context, name, *is_temporary)?, context.settings().double_quotes());
+    let (place, name, quotes) =
+        (place(context, name, *is_temporary)?, name.short(), context.settings().double_quotes());
     if context.resolver().has_parameters() {
         return plan_err!("a function cannot have the parameters of a statement");
     }
-    let own_schema = context.resolver().schema().to_owned();
-    let source =
-        FunctionSource { sql: sql.clone(), schema: own_schema.clone(), quotes, is_temporary: *is_temporary };
+    let NameScope { catalog, schema, .. } = context.resolver().scope();
+    let source = FunctionSource {
+        sql: sql.clone(),
+        catalog: catalog.into(),
+        schema: schema.into(),
+        quotes,
+        is_temporary: *is_temporary,
+    };
     // A stored one is checked as another session would see it.
     let (shared, spellings) = (context.resolver().without_session(), Spellings::default());
     let resolver = if *is_temporary { context.resolver() } else { &shared };
     context.planner().analyze(resolver.binder(&spellings).check_function(name, &source).await?.plan)?;
 
-    let function = Function { sql: source.sql, schema: own_schema, double_quotes_name: quotes.are_names() };
+    let function = Function {
+        sql: source.sql,
+        catalog: source.catalog,
+        schema: source.schema,
+        double_quotes_name: quotes.are_names(),
+    };
     let replaces = *if_exists == IfExists::Replace;
-    let is_stored = if let Some(schema) = schema {
-        context.catalog().schema_location(schema).await?;
+    let is_stored = if let Some((warehouse, schema)) = place {
+        warehouse.schema_location(schema).await?;
         let record = Record { name: name.into(), content: Content::Function(function) };
-        context.catalog().put(Shelf::Functions(schema), record, replaces).await?
+        warehouse.put(Shelf::Functions(schema), record, replaces).await?
     } else {
         let mut state = session.lock();
         let (all, name) = (Arc::make_mut(&mut state.temporary_functions), name.to_lowercase());
@@ -78,37 +91,43 @@ pub(super) async fn drop(
     is_temporary: bool,
     if_exists: bool,
 ) -> Result<Reply> {
-    let catalog = context.catalog();
-    match place(context, name, is_temporary)? {
+    match (place(context, name, is_temporary)?, name.short()) {
         (None, name)
             if Arc::make_mut(&mut session.lock().temporary_functions)
                 .remove(&name.to_lowercase())
                 .is_some() => {}
-        (Some(schema), name) if catalog.record(Shelf::Functions(schema), name).await?.is_some() => {
-            catalog.delete_record(Shelf::Functions(schema), name).await?
+        (Some((warehouse, schema)), name)
+            if warehouse.record(Shelf::Functions(schema), name).await?.is_some() =>
+        {
+            warehouse.delete_record(Shelf::Functions(schema), name).await?
         }
         _ if if_exists => {}
         (None, name) => return plan_err!("there is no temporary function {name}"),
-        (Some(schema), name) => return plan_err!("the function {name} was not found in the schema {schema}"),
+        (Some((_, schema)), name) => {
+            return plan_err!("the function {name} was not found in the schema {schema}");
+        }
     }
     Ok(Reply::none())
 }
 
 /// The names of the functions that users made, each with the name that `SHOW FUNCTIONS` gives it.
-pub(super) async fn of_users(context: &Context, schema: Option<&str>) -> Result<Vec<(String, String)>> {
-    let schema = schema.unwrap_or(context.resolver().schema());
-    context.catalog().schema_location(schema).await?;
-    let stored = context.catalog().records(Shelf::Functions(schema)).await?.into_iter();
+pub(super) async fn of_users(
+    context: &Context,
+    schema: Option<&SchemaName>,
+) -> Result<Vec<(String, String)>> {
+    let (catalog, schema) = context.resolver().schema(schema)?;
+    catalog.check_schema(schema).await?;
+    let stored = catalog.functions(schema).await?.into_iter();
     let temporary = context.resolver().temporary_functions().keys().map(|it| (it.clone(), it.clone()));
     Ok(stored
-        .map(|it| (it.name.clone(), format!("{CATALOG}.{schema}.{}", it.name)))
+        .map(|name| (name.clone(), format!("{}.{schema}.{name}", catalog.name())))
         .chain(temporary)
         .collect())
 }
 
 /// The lines of `DESCRIBE FUNCTION`.
 pub(super) async fn describe(context: &Context, name: &TableName, is_extended: bool) -> Result<Vec<String>> {
-    if let TableName::Named { schema: None, name } = name
+    if let TableName::Named { schema: None, name, .. } = name
         && let name = name.to_lowercase()
         && let Some(declared) = reference::declaration(&name)
     {

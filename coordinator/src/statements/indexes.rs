@@ -19,6 +19,7 @@ const MAX_INDEXES: usize = 32;
 
 pub(super) async fn change(context: &Context, name: &TableName, change: &IndexChange) -> Result<Reply> {
     let (table, name) = (context.resolver().snapshot(name).await?, &name.to_string());
+    table.check_upkeep("an index")?;
     let (builder, layout) = (Builder { context, name, table: &table }, &table.layout);
     match change {
         IndexChange::Create { name, column, if_not_exists } => {
@@ -27,7 +28,7 @@ pub(super) async fn change(context: &Context, name: &TableName, change: &IndexCh
         IndexChange::CreateOn(columns) => {
             let keys: Vec<Key> = columns.iter().map(|column| key_of(layout, column)).try_collect()?;
             for key in keys {
-                let taken = context.catalog().indexes().newest(&table).await?.manifest;
+                let taken = context.lake().indexes().newest(&table).await?.manifest;
                 let stem = format!("{}_index", layout.name_of(&key.path).replace('.', "_"));
                 let free = indexes::free_name(&stem, |name| taken.indexes.iter().any(|it| it.is_named(name)));
                 create(&builder, &free, key, true).await?;
@@ -50,7 +51,7 @@ pub(super) async fn change(context: &Context, name: &TableName, change: &IndexCh
 
 pub(super) async fn show(context: &Context, name: &TableName) -> Result<Reply> {
     let table = context.resolver().snapshot(name).await?;
-    let statuses = indexes::statuses(context.catalog().indexes(), &table).await?;
+    let statuses = indexes::statuses(context.lake().indexes(), &table).await?;
     Reply::table(
         &[
             ("name", Utf8),
@@ -71,7 +72,7 @@ async fn create(builder: &Builder<'_>, name: &str, key: Key, if_not_exists: bool
     if !(1..=MAX_NAME_CHARS).contains(&name.chars().count()) {
         return plan_err!("the name of an index takes 1 to {MAX_NAME_CHARS} characters");
     }
-    let (cache, id) = (context.catalog().indexes(), Id::random());
+    let (cache, id) = (context.lake().indexes(), Id::random());
     // An index whose column is gone gives up its name.
     drop_those(context, table, &|it| it.is_named(name) && it.column(&table.layout).is_none()).await?;
     let is_wanted = |manifest: &Manifest| {
@@ -102,7 +103,7 @@ async fn create(builder: &Builder<'_>, name: &str, key: Key, if_not_exists: bool
         *segment = builder.merge(vec![segment.clone()], files).await?;
     }
     let latest =
-        context.catalog().latest(&table.location).await?.filter(|it| it.metadata.id == table.metadata.id);
+        context.lake().latest(&table.location).await?.filter(|it| it.metadata.id == table.metadata.id);
     let latest =
         latest.ok_or_else(|| plan_datafusion_err!("{table_name} was dropped while it was indexed"))?;
     builder.keep(&segments);
@@ -129,15 +130,15 @@ async fn drop_those(
     table: &Snapshot,
     is_meant: &(dyn Fn(&Index) -> bool + Sync),
 ) -> Result<usize> {
-    let before = context.catalog().indexes().newest(table).await?;
+    let before = context.lake().indexes().newest(table).await?;
     let dropped = before.manifest.indexes.iter().filter(|it| is_meant(it)).collect_vec();
     let remove = |manifest: &mut Manifest| {
         manifest.indexes.retain(|index| dropped.iter().all(|it| it.id != index.id));
         Ok(())
     };
     if !dropped.is_empty() {
-        context.catalog().indexes().update(table, &remove).await?;
-        context.catalog().indexes().renew(table).await?;
+        context.lake().indexes().update(table, &remove).await?;
+        context.lake().indexes().renew(table).await?;
         before.folder.delete(dropped.iter().flat_map(|it| it.objects()).collect()).await?;
     }
     Ok(dropped.len())

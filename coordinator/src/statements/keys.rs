@@ -6,6 +6,7 @@ use weir_delta::{Layout, ParentKey, Properties, TableKey, keys};
 use weir_spark_sql::{ColumnChange, KeyDefinition, TableName};
 
 use crate::context::Context;
+use crate::resolver::Qualified;
 
 /// Adds a key to the `properties` of `table`, which has `layout`. Returns the key's name.
 pub(super) async fn add(
@@ -18,12 +19,24 @@ pub(super) async fn add(
     let (mut all, columns) = (properties.table_keys()?, own_names(layout, &definition.columns)?);
     let parent = match &definition.parent {
         Some((parent, named)) => {
-            let Some((schema, name)) = context.resolver().qualified(parent) else {
+            let own = context.resolver().qualified(table)?;
+            // A key stores no catalog, so that a warehouse may go by any name.
+            let parent = &match (parent, own) {
+                (TableName::Named { catalog: None, schema: Some(schema), name }, Some(own)) => {
+                    context.resolver().name_of(own.catalog, schema, name)
+                }
+                _ => parent.clone(),
+            };
+            let Some(to @ Qualified { catalog, schema, name }) = context.resolver().qualified(parent)? else {
                 return plan_err!("a foreign key refers to a table by its name, not by a path");
             };
-            let is_own = context.resolver().qualified(table).is_some_and(|own| {
-                (own.0.to_lowercase(), own.1.to_lowercase()) == (schema.to_lowercase(), name.to_lowercase())
-            });
+            if own.is_some_and(|own| own.catalog.name() != catalog.name()) {
+                return plan_err!(
+                    "a foreign key refers to a table of its own catalog, and {parent} is in {}",
+                    catalog.name()
+                );
+            }
+            let is_own = own.is_some_and(|own| own.id() == to.id());
             let referred = if is_own {
                 referred_columns(parent, layout, &all, named)?
             } else {
@@ -37,7 +50,7 @@ pub(super) async fn add(
                     referred.len()
                 );
             }
-            let stored = context.catalog().tables(schema).await?.into_iter().map(|it| it.0);
+            let stored = catalog.tables(schema).await?.into_iter().map(|it| it.0);
             let table =
                 stored.chain([table.short().into()]).find(|it| it.to_lowercase() == name.to_lowercase());
             Some(ParentKey { schema: schema.into(), table: table.unwrap_or(name.into()), columns: referred })

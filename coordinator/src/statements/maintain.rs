@@ -29,6 +29,7 @@ const NO_VORDER: &str = "Weir does not V-Order: the files were compacted without
 
 pub(super) async fn optimize(context: &Context, binder: Binder<'_>, statement: &Optimize) -> Result<Reply> {
     let (mut target, mut snapshot) = Target::open(context, &statement.table).await?;
+    snapshot.check_upkeep(if statement.purge { "REORG" } else { "OPTIMIZE" })?;
     if !target.clustering.is_empty() && !statement.zorder_by.is_empty() {
         return plan_err!(
             "{} is clustered, so it takes no ZORDER BY; use ALTER TABLE .. CLUSTER BY",
@@ -113,7 +114,7 @@ async fn unpurged(context: &Context, snapshot: &Snapshot, files: Vec<usize>) -> 
     let layout = &snapshot.layout.with_tracked(&snapshot.metadata);
     let check = |file: usize| async move {
         let add = snapshot.files.add_without_stats(file)?;
-        context.catalog().access().check_file(&snapshot.location, &add)?;
+        context.lake().access().check_file(&snapshot.location, &add)?;
         let is_due = add.deleted_rows() > 0
             || (snapshot.metadata.configuration.maps_columns()
                 && read_footer(&snapshot.location, &add).await?.holds_dropped(layout));
@@ -129,7 +130,7 @@ async fn unpurged(context: &Context, snapshot: &Snapshot, files: Vec<usize>) -> 
 
 async fn reopen(context: &Context, target: &Target) -> Result<(Target, Arc<Snapshot>)> {
     let snapshot = context
-        .catalog()
+        .lake()
         .latest(&target.location)
         .await?
         .ok_or_else(|| no_table_at(&target.location))?
@@ -206,6 +207,7 @@ pub(super) async fn vacuum(
     dry_run: bool,
 ) -> Result<Reply> {
     let (target, snapshot) = Target::open(context, name).await?;
+    snapshot.check_upkeep("VACUUM")?;
     let own = target.metadata.configuration.file_retention()?;
     let retention = hours.map_or(own, |hours| Duration::from_secs_f64(hours * 3600.0));
     if retention < own && context.settings().is_on(Setting::RetentionCheck) {
@@ -219,7 +221,7 @@ pub(super) async fn vacuum(
     let mut files = unreferenced_files(&snapshot, retention).await?;
     // By name, since a clone may reach the folder by another path.
     let mut borrowed = HashSet::new();
-    for url in context.catalog().borrowers(&target.location).await?.into_iter().flat_map(|it| it.files) {
+    for url in context.catalogs().borrowers(&target.location).await?.into_iter().flat_map(|it| it.files) {
         borrowed.extend(target.location.file(url.as_str())?.1.filename().map(str::to_owned));
     }
     files.retain(|file| !file.filename().is_some_and(|name| borrowed.contains(name)));

@@ -42,7 +42,7 @@ pub use self::bulk::Ingest;
 pub(crate) use self::bulk::{execute_many, ingest};
 pub(crate) use self::parameter_types::parameter_types;
 pub(crate) use self::parameters::{in_order, parameter_rows};
-pub(crate) use self::session::use_schema;
+pub(crate) use self::session::{use_catalog, use_schema};
 use crate::activity::Monitor;
 use crate::answer::{Answer, Reply};
 use crate::context::Context;
@@ -103,8 +103,9 @@ fn run<'a>(
         }
         Statement::Variables(change) => variables::change(context, binder, session.state, change).boxed(),
         Statement::Kill(id) => async move { session::kill(session.monitor, id) }.boxed(),
-        Statement::Use(schema) => {
-            session::use_schema(context.catalog(), session.state, schema.as_deref()).boxed()
+        Statement::Use(schema) => session::use_schema(context.catalogs(), session.state, schema).boxed(),
+        Statement::UseCatalog(name) => {
+            async move { session::use_catalog(context.catalogs(), session.state, name) }.boxed()
         }
         Statement::Show(show) => show::show(context, binder, session.monitor, show).boxed(),
         Statement::Describe { table, kind } => describe::describe(context, table, *kind).boxed(),

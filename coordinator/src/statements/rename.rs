@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use parking_lot::Mutex;
-use weir_catalog::{Place, Record, Shelf, check_name};
+use weir_catalog::{Catalog, Place, Record, Shelf, check_name};
 use weir_delta::{Location, Rename};
 use weir_spark_sql::TableName;
 
 use super::drop::{check_no_external, check_unborrowed};
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::resolver::Qualified;
 use crate::session_state::SessionState;
 
 pub(super) async fn rename(
@@ -20,8 +21,10 @@ pub(super) async fn rename(
     is_view: bool,
     new: &TableName,
 ) -> Result<Reply> {
-    let (Some((schema, name)), TableName::Named { schema: new_schema, name: new_name }) =
-        (context.resolver().qualified(old), new)
+    let (
+        Some(Qualified { catalog, schema, name }),
+        TableName::Named { catalog: new_catalog, schema: new_schema, name: new_name },
+    ) = (context.resolver().qualified(old)?, new)
     else {
         return plan_err!("only a table with a name can be renamed, and only to a name");
     };
@@ -36,7 +39,11 @@ pub(super) async fn rename(
         return Ok(Reply::none());
     }
     check_name(new_name)?;
-    let (catalog, new_schema) = (context.catalog(), new_schema.as_deref().unwrap_or(schema));
+    if new_catalog.as_ref().is_some_and(|it| it.to_lowercase() != catalog.name()) {
+        return plan_err!("{old} cannot be renamed into another catalog; DEEP CLONE copies a table there");
+    }
+    let (catalog, new_schema) =
+        (context.catalogs().warehouse(catalog, "RENAME TO")?, new_schema.as_deref().unwrap_or(schema));
     let folder = catalog.schema_location(new_schema).await?.child(new_name)?;
     let is_respelled =
         (schema.to_lowercase(), name.to_lowercase()) == (new_schema.to_lowercase(), new_name.to_lowercase());
@@ -76,14 +83,14 @@ pub(super) async fn rename(
 }
 
 async fn move_folder(context: &Context, name: &TableName, from: &Location, to: &Location) -> Result<()> {
-    let (catalog, table) = (context.catalog(), context.resolver().snapshot(name).await?);
-    catalog.access().check_table(to)?;
-    check_no_external(catalog, name.short(), from, "renamed").await?;
-    check_unborrowed(catalog, name.short(), from, "renamed", &[]).await?;
-    catalog.note_move(from, to).await?;
+    let (catalogs, table) = (context.catalogs(), context.resolver().snapshot(name).await?);
+    context.lake().access().check_table(to)?;
+    check_no_external(catalogs, name.short(), from, "renamed").await?;
+    check_unborrowed(catalogs, name.short(), from, "renamed", &[]).await?;
+    catalogs.note_move(from, to).await?;
     context.activity().set_step("moving files".into());
     let rename = Rename::prepare(&table, to).await?;
     let _committing = context.activity().commit_lock.lock().await;
     rename.finish().await?;
-    catalog.forget_clone(from).await
+    catalogs.forget_clone(from).await
 }

@@ -100,7 +100,7 @@ pub(super) async fn check_present(
     done: &str,
 ) -> Result<()> {
     let check = |at: usize| async move {
-        context.catalog().access().check_file(&old.location, &files[at])?;
+        context.lake().access().check_file(&old.location, &files[at])?;
         for file in files[at].urls(&old.location)? {
             let (store, path) = old.location.file(file.as_str())?;
             match store.head(&path).await {

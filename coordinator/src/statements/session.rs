@@ -3,7 +3,8 @@
 use datafusion::common::{Result, plan_err};
 use parking_lot::Mutex;
 use serde_json::json;
-use weir_catalog::{Catalog, DEFAULT_SCHEMA};
+use weir_catalog::{Catalogs, DEFAULT_SCHEMA};
+use weir_spark_sql::SchemaName;
 
 use crate::activity::Monitor;
 use crate::answer::Reply;
@@ -24,14 +25,26 @@ pub(super) fn reset(session: &Mutex<SessionState>, name: Option<&str>) -> Result
     session.lock().reset_settings(name).map(|()| Reply::none())
 }
 
+/// Its schema `default` need not exist.
+pub(crate) fn use_catalog(catalogs: &Catalogs, session: &Mutex<SessionState>, name: &str) -> Result<Reply> {
+    let (catalog, mut state) = (catalogs.get(name)?, session.lock());
+    (state.catalog, state.schema) = (catalog.name().into(), DEFAULT_SCHEMA.into());
+    Ok(Reply::none())
+}
+
+/// A lone name that no schema has may be a catalog's.
 pub(crate) async fn use_schema(
-    catalog: &Catalog,
+    catalogs: &Catalogs,
     session: &Mutex<SessionState>,
-    schema: Option<&str>,
+    schema: &SchemaName,
 ) -> Result<Reply> {
-    let schema = schema.unwrap_or(DEFAULT_SCHEMA);
-    catalog.schema_location(schema).await?;
-    session.lock().schema = schema.into();
+    let catalog = catalogs.get(&schema.catalog.clone().unwrap_or_else(|| session.lock().catalog.clone()))?;
+    if let Err(error) = catalog.check_schema(&schema.name).await {
+        let is_catalog = schema.catalog.is_none() && catalogs.get(&schema.name).is_ok();
+        return if is_catalog { use_catalog(catalogs, session, &schema.name) } else { Err(error) };
+    }
+    let mut state = session.lock();
+    (state.catalog, state.schema) = (catalog.name().into(), schema.name.clone());
     Ok(Reply::none())
 }
 

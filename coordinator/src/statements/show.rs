@@ -10,7 +10,7 @@ use serde_json::json;
 use weir_catalog::Entry;
 use weir_delta::{Properties, Snapshot, ZoneMaps};
 use weir_spark_functions::reference;
-use weir_spark_sql::{Binder, Show, TableName};
+use weir_spark_sql::{Binder, SchemaName, Show, TableName};
 
 use super::{definition, describe, functions};
 use crate::activity::Monitor;
@@ -23,7 +23,6 @@ pub(super) async fn show(
     monitor: &Monitor,
     what: &Show,
 ) -> Result<Reply> {
-    let catalog = context.catalog();
     match what {
         Show::Advice(table) => super::advice::show(context, monitor, table.as_ref()).await,
         Show::Indexes(table) => super::indexes::show(context, table).await,
@@ -40,9 +39,13 @@ pub(super) async fn show(
         ),
         Show::TableFacts { schema, pattern } => {
             let mut rows = Vec::new();
+            let catalog = context.resolver().schema(schema.as_ref())?.0.name();
             for (schema, name, is_temporary) in tables(context, schema, pattern, false).await? {
-                let table =
-                    TableName::Named { schema: (!is_temporary).then(|| schema.into()), name: name.clone() };
+                let table = if is_temporary {
+                    TableName::bare(&name)
+                } else {
+                    TableName::within(Some(catalog), schema, &name)
+                };
                 rows.push(json!([schema, name, is_temporary, describe::information(context, &table).await]));
             }
             Reply::table(
@@ -50,10 +53,17 @@ pub(super) async fn show(
                 rows,
             )
         }
-        Show::Schemas { pattern } => Reply::texts(
-            &["databaseName"],
-            catalog.schemas().await?.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),
-        ),
+        Show::Catalogs { pattern } => {
+            let names = context.catalogs().all().into_iter().map(|it| it.name());
+            Reply::texts(&["catalog"], names.filter(|name| is_like(name, pattern)).map(|name| json!([name])))
+        }
+        Show::Schemas { catalog, pattern } => {
+            let names = context.resolver().catalog(catalog.as_deref())?.schemas().await?;
+            Reply::texts(
+                &["databaseName"],
+                names.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),
+            )
+        }
         Show::Tables { schema, pattern, only_views } => {
             let columns = [
                 ("database", Utf8),
@@ -67,7 +77,7 @@ pub(super) async fn show(
         }
         Show::Functions { schema, pattern, has_built_in, has_users } => {
             let mut all =
-                if *has_users { functions::of_users(context, schema.as_deref()).await? } else { Vec::new() };
+                if *has_users { functions::of_users(context, schema.as_ref()).await? } else { Vec::new() };
             all.extend(reference::names().filter(|_| *has_built_in).map(|it| (it.into(), it.into())));
             let shown = all.into_iter().filter(|it| is_like(&it.0, pattern)).map(|it| it.1);
             Reply::texts(&["function"], shown.sorted().map(|it| json!([it])))
@@ -108,12 +118,12 @@ fn is_like(name: &str, pattern: &Option<String>) -> bool {
 /// The names in a schema and the temporary views: each after its schema, and with whether it is temporary.
 async fn tables<'a>(
     context: &'a Context,
-    schema: &'a Option<String>,
+    schema: &'a Option<SchemaName>,
     pattern: &Option<String>,
     only_views: bool,
 ) -> Result<Vec<(&'a str, String, bool)>> {
-    let schema = schema.as_deref().unwrap_or(context.resolver().schema());
-    let stored = context.catalog().tables(schema).await?.into_iter().filter(|it| it.1 || !only_views);
+    let (catalog, schema) = context.resolver().schema(schema.as_ref())?;
+    let stored = catalog.tables(schema).await?.into_iter().filter(|it| it.1 || !only_views);
     let temporary = context.resolver().temporary_views().keys().sorted().map(|name| ("", name.clone(), true));
     Ok(stored
         .map(|it| (schema, it.0, false))

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use datafusion::common::{Result, plan_err};
 use parking_lot::Mutex;
-use weir_catalog::{Content, Entry, Place, Record, Shelf, View, check_name};
+use weir_catalog::{Catalog, Content, Entry, Place, Record, Shelf, View, check_name};
 use weir_spark_sql::{Alteration, ColumnChange, CreateView, IfExists, TableName, ViewChange};
 
 use crate::answer::Reply;
 use crate::context::Context;
+use crate::resolver::Qualified;
 use crate::session_state::SessionState;
 
 const MAX_TEMPORARY_VIEWS: usize = 10_000;
@@ -19,7 +20,7 @@ pub(super) async fn create(
     statement: &CreateView,
 ) -> Result<Reply> {
     let CreateView { if_exists, is_temporary, columns, comment, properties, sql, .. } = statement;
-    let Some((schema, name)) = context.resolver().qualified(&statement.name) else {
+    let Some(Qualified { catalog, schema, name }) = context.resolver().qualified(&statement.name)? else {
         return plan_err!("a view needs a name, not a path");
     };
     let comments = columns.iter().filter_map(|(name, comment)| Some((name.to_lowercase(), comment.clone()?)));
@@ -48,8 +49,10 @@ pub(super) async fn create(
         is_free
     } else {
         check_name(name)?;
-        let (catalog, record) =
-            (context.catalog(), Record { name: name.into(), content: Content::View(view) });
+        let (catalog, record) = (
+            context.catalogs().warehouse(catalog, "CREATE VIEW")?,
+            Record { name: name.into(), content: Content::View(view) },
+        );
         catalog.schema_location(schema).await?;
         matches!(catalog.place(schema, name).await?, None | Some(Place::View(_)))
             && catalog.put(Shelf::Relations(schema), record, replaces).await?
@@ -67,8 +70,8 @@ pub(super) async fn alter(
     change: &ViewChange,
 ) -> Result<Reply> {
     let resolver = context.resolver();
-    let (Entry::View(mut view), Some((schema, short))) =
-        (resolver.entry(name).await?, resolver.qualified(name))
+    let (Entry::View(mut view), Some(Qualified { catalog, schema, name: short })) =
+        (resolver.entry(name).await?, resolver.qualified(name)?)
     else {
         return plan_err!("{name} is a table: use ALTER TABLE");
     };
@@ -83,7 +86,8 @@ pub(super) async fn alter(
     if is_temporary {
         Arc::make_mut(&mut session.lock().temporary_views).insert(short.to_lowercase(), view);
     } else {
-        let (catalog, shelf) = (context.catalog(), Shelf::Relations(schema));
+        let (catalog, shelf) =
+            (context.catalogs().warehouse(catalog, "ALTER VIEW")?, Shelf::Relations(schema));
         let name = catalog.record(shelf, short).await?.map_or(short.into(), |record| record.name);
         catalog.put(shelf, Record { name, content: Content::View(view) }, true).await?;
     }
@@ -125,7 +129,8 @@ async fn change_notes(
 fn of_query(context: &Context, sql: &str) -> View {
     View {
         sql: sql.into(),
-        schema: context.resolver().schema().into(),
+        catalog: context.resolver().scope().catalog.into(),
+        schema: context.resolver().scope().schema.into(),
         double_quotes_name: context.settings().double_quotes().are_names(),
         ..View::default()
     }
@@ -149,7 +154,7 @@ async fn check(
     };
     resolver.check_view(view, context.settings().double_quotes()).await?;
     match replaces {
-        Some(name) if resolver.has_read_view(name, is_temporary) => {
+        Some(name) if resolver.has_read_view(name, is_temporary)? => {
             plan_err!("the view {name} would refer to itself")
         }
         _ => Ok(()),

@@ -57,7 +57,7 @@ struct File {
 }
 
 pub(super) async fn auto_compact(context: &Context, written_to: &Target, written: &[Add]) -> Result<()> {
-    let Some(snapshot) = context.catalog().latest(&written_to.location).await? else {
+    let Some(snapshot) = context.lake().latest(&written_to.location).await? else {
         return Ok(());
     };
     let target = Target::of(&written_to.name, &snapshot)?;

@@ -232,7 +232,7 @@ impl<'a> Writer<'a> {
         let Some(base) = self.target.base.as_ref().filter(|_| self.folder.is_empty()) else {
             return Vec::new();
         };
-        let indexes = self.context.catalog().indexes().recent(base).await;
+        let indexes = self.context.lake().indexes().recent(base).await;
         let all = indexes.iter().flat_map(|it| &it.manifest.indexes);
         all.filter_map(|index| Some((index.id, index.key(&self.layout)?))).collect()
     }
@@ -252,7 +252,7 @@ impl<'a> Writer<'a> {
 
     pub(super) fn step(&self) -> Write {
         Write {
-            location: self.target.location.url().to_string(),
+            location: self.target.location.handle(),
             folder: self.folder.into(),
             layout: self.layout.clone(),
             properties: self.target.metadata.configuration.clone(),

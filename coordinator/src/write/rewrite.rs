@@ -299,17 +299,13 @@ pub(crate) async fn hide_rows(
     files: Vec<(Add, RoaringTreemap)>,
 ) -> Result<Vec<Add>> {
     let with_earlier = |(add, rows): (Add, RoaringTreemap)| async move {
-        context.catalog().access().check_file(table, &add)?;
+        context.lake().access().check_file(table, &add)?;
         read_deletion_vector(table, &add).await.map(|earlier| (add, earlier | rows))
     };
     let files = stream::iter(files).map(with_earlier).buffered(CONCURRENT_READS).try_collect().await?;
     let added = write_deletion_vectors(table, files).await?;
     let written = added.first().map(|add| vector_file(table, add)).transpose()?.flatten();
-    context
-        .activity()
-        .leftovers
-        .lock()
-        .extend(written.map(|path| NewFile { table: table.url().to_string(), path }));
+    context.activity().leftovers.lock().extend(written.map(|path| NewFile { table: table.handle(), path }));
     Ok(added)
 }
 

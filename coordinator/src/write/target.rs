@@ -5,8 +5,8 @@ use std::sync::Arc;
 use datafusion::common::{Result, internal_err, plan_err};
 use itertools::Itertools;
 use weir_delta::{
-    Action, Add, ColumnPath, CommitResult, DomainMetadata, Layout, Location, Metadata, Protocol, Snapshot,
-    TargetSizes, Transaction, adaptive_target, format_size, keys,
+    Action, Add, ColumnPath, CommitResult, DomainMetadata, Layout, Location, Metadata, Ownership, Protocol,
+    Snapshot, TargetSizes, Transaction, adaptive_target, format_size, keys,
 };
 use weir_error::ErrorClass;
 use weir_index::{Indexes, Occasion};
@@ -36,7 +36,7 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) async fn open(context: &Context, name: &TableName) -> Result<(Self, Arc<Snapshot>)> {
         let snapshot = context.resolver().snapshot(name).await?;
-        let indexes = context.catalog().indexes().recent(&snapshot).await;
+        let indexes = context.lake().indexes().recent(&snapshot).await;
         Ok((Self { indexes, ..Self::of(&name.to_string(), &snapshot)? }, snapshot))
     }
 
@@ -44,6 +44,7 @@ impl Target {
         snapshot
             .protocol
             .check_writable()
+            .and_then(|()| snapshot.location.ownership().check_writable())
             .map_err(|error| error.context(format!("cannot write to {name}")))?;
         Ok(Self {
             name: name.into(),
@@ -59,7 +60,7 @@ impl Target {
 
     /// The table's newest version, unless its definition is no longer the one that the statement found.
     pub(crate) async fn latest_alike(&self, context: &Context) -> Result<Option<Arc<Snapshot>>> {
-        let (Some(base), Some(latest)) = (&self.base, context.catalog().latest(&self.location).await?) else {
+        let (Some(base), Some(latest)) = (&self.base, context.lake().latest(&self.location).await?) else {
             return Ok(None);
         };
         Ok((base.metadata == latest.metadata && base.protocol == latest.protocol)
@@ -285,6 +286,9 @@ impl Target {
                 reason = context.activity().stopped() => Err(reason.into()),
             }
         };
+        if !matches!(self.location.ownership(), Ownership::Storage) {
+            return Ok(());
+        }
         if is_wanted && let Err(error) = compact.await {
             tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
         }
@@ -305,6 +309,7 @@ pub(crate) fn column_path(layout: &Layout, names: &[String]) -> Result<Option<Co
 
 /// A conflict becomes an error, which makes the session run the statement again.
 pub(crate) async fn commit_now(context: &Context, mut transaction: Transaction) -> Result<u64> {
+    transaction.check_owner()?;
     let extra_info = [
         ("userName", context.activity().user.as_str()),
         ("userMetadata", context.settings().text(Setting::UserMetadata)),

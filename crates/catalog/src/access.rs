@@ -5,14 +5,14 @@ use url::Url;
 use weir_delta::{Add, Location};
 use weir_error::ErrorClass;
 
-/// The permitted folders, unless every path is permitted.
+/// The permitted folders, unless every path is permitted. A lease permits its own folder, and only through itself.
 #[derive(Debug)]
 pub struct Access(Option<Vec<Location>>);
 
 impl Access {
-    pub fn new(warehouse: &Location, allowed: Option<Vec<String>>) -> Result<Self> {
+    pub fn new(warehouses: &[Location], allowed: Option<Vec<String>>) -> Result<Self> {
         let roots = allowed.map(|paths| {
-            paths.iter().map(|path| Location::parse(path)).chain([Ok(warehouse.clone())]).collect()
+            paths.iter().map(|path| Location::parse(path)).chain(warehouses.iter().cloned().map(Ok)).collect()
         });
         Ok(Self(roots.transpose()?))
     }
@@ -36,6 +36,9 @@ impl Access {
 
     /// Checks the log too, which may be a symbolic link that leads elsewhere.
     pub fn check_table(&self, table: &Location) -> Result<()> {
+        if table.lease().is_some() {
+            return Ok(());
+        }
         self.check(table.url()).and_then(|()| self.check(table.child("_delta_log")?.url()))
     }
 
@@ -59,6 +62,6 @@ impl Access {
         if self.0.is_none() {
             return Ok(());
         }
-        add.urls(table)?.iter().try_for_each(|url| self.check(url))
+        add.urls(table)?.iter().filter(|url| !table.covers(url)).try_for_each(|url| self.check(url))
     }
 }

@@ -185,7 +185,11 @@ fn editor(
                     @if is_running { noscript { a href="" { "See how it is going" } } }
                     span #session.note data-part {
                             input type="hidden" name="context" value=(context);
-                            "Schema " code { (bench.session().schema()) } ". USE, SET and temporary views last from run to run. "
+                            "Schema " code {
+                                @if bench.session().catalog() != weir_catalog::DEFAULT_CATALOG { (bench.session().catalog()) "." }
+                                (bench.session().schema())
+                            }
+                            ". USE, SET and temporary views last from run to run. "
                             @if !context.is_empty() { button #reset.link form="resetting" { "Start anew" } }
                         }
                     }

@@ -28,12 +28,10 @@ impl IntoResponse for PageError {
 }
 
 /// The path of a table's page, or of another `kind` of thing about it.
-pub(crate) fn path_of(kind: &str, schema: &str, name: &str) -> String {
-    format!(
-        "/{kind}/{}/{}",
-        utf8_percent_encode(schema, NON_ALPHANUMERIC),
-        utf8_percent_encode(name, NON_ALPHANUMERIC)
-    )
+pub(crate) fn path_of(kind: &str, catalog: &str, schema: &str, name: &str) -> String {
+    let encoded = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+    let query = (catalog != weir_catalog::DEFAULT_CATALOG).then(|| format!("?catalog={}", encoded(catalog)));
+    format!("/{kind}/{}/{}{}", encoded(schema), encoded(name), query.unwrap_or_default())
 }
 
 /// A link that puts `sql` into the editor, and runs nothing.

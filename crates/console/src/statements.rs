@@ -6,8 +6,7 @@ use axum::response::Redirect;
 use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
 use maud::{Markup, html};
-use weir_coordinator::{Activity, ScanSummary, Unopened};
-use weir_delta::Location;
+use weir_coordinator::{Activity, Coordinator, ScanSummary, Unopened};
 
 use crate::page::{Page, PageError, page};
 use crate::visitor::Visitor;
@@ -61,7 +60,7 @@ pub(crate) async fn show(Extension(visitor): Extension<Visitor>, Path(id): Path<
                 @if activity.is_sql_whole { a href={ "/?statement=" (id) } { "Open in the editor" } }
             }
             @if let Some(error) = error { p.error { (error) } }
-            @for scan in &scans { (scan_section(scan, visitor.coordinator.warehouse())) }
+            @for scan in &scans { (scan_section(scan, &visitor.coordinator)) }
             @if !plans.is_empty() { h2 { "Plan" } pre.plan { (plans) } }
         },
     ))
@@ -110,10 +109,10 @@ fn why(reason: Unopened) -> &'static str {
     }
 }
 
-fn scan_section(scan: &ScanSummary, warehouse: &Location) -> Markup {
+fn scan_section(scan: &ScanSummary, coordinator: &Coordinator) -> Markup {
     html! { section {
         h2 {
-            @match tables::link(warehouse, &scan.location) {
+            @match tables::link(coordinator, &scan.location) {
                 Some(path) => a href=(path) { (scan.table) },
                 None => (scan.table),
             }

@@ -5,15 +5,17 @@ use arrow::compute::concat;
 use arrow::util::display::array_value_to_string;
 use axum::Extension;
 use axum::extract::{Path, Query};
+use futures::future::join_all;
 use indicatif::{HumanBytes, HumanCount};
 use itertools::Itertools;
 use maud::{Markup, html};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
-use weir_catalog::{DEFAULT_SCHEMA, View};
-use weir_coordinator::{Advice, RecentUse, Session, TableReport};
-use weir_delta::{Column, ColumnPath, Commit, FileIndex, Location, Snapshot, ZoneMaps};
+use weir_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, View};
+use weir_coordinator::{Advice, Coordinator, RecentUse, Session, TableReport};
+use weir_delta::{Column, ColumnPath, Commit, FileIndex, Snapshot, ZoneMaps};
+use weir_error::Error;
 use weir_spark_sql::TableName;
 
 use crate::charts;
@@ -24,38 +26,66 @@ use crate::visitor::Visitor;
 const SAMPLE_FILES: usize = 200;
 const LISTED_COMMITS: usize = 20;
 
-/// The page of the table at `location`, if that is in the warehouse.
-pub(crate) fn link(warehouse: &Location, location: &Url) -> Option<String> {
-    let relative =
-        percent_decode_str(location.as_str().strip_prefix(warehouse.url().as_str())?).decode_utf8().ok()?;
-    match relative.split_terminator('/').collect_vec()[..] {
-        [name] => Some(path_of("tables", DEFAULT_SCHEMA, name)),
-        [schema, name] => Some(path_of("tables", schema.trim_end_matches(".db"), name)),
-        _ => None,
-    }
+/// The page of the table at `location`, if that is in a warehouse.
+pub(crate) fn link(coordinator: &Coordinator, location: &Url) -> Option<String> {
+    coordinator.warehouses().find_map(|(catalog, root)| {
+        let relative =
+            percent_decode_str(location.as_str().strip_prefix(root.url().as_str())?).decode_utf8().ok()?;
+        match relative.split_terminator('/').collect_vec()[..] {
+            [name] => Some(path_of("tables", catalog, DEFAULT_SCHEMA, name)),
+            [schema, name] => Some(path_of("tables", catalog, schema.trim_end_matches(".db"), name)),
+            _ => None,
+        }
+    })
+}
+
+/// Each catalog's name, and its tables or why it has not listed them.
+pub(crate) async fn by_catalog(
+    session: &Session,
+) -> Vec<(String, Result<Vec<(String, String, bool)>, Error>)> {
+    let list = |catalog: String| async move { (catalog.clone(), session.tables(&catalog, |_| true).await) };
+    join_all(session.catalogs().into_iter().map(list).collect_vec()).await
 }
 
 pub(crate) async fn list(Extension(visitor): Extension<Visitor>) -> Page {
-    let tables = visitor.session().tables(|_| true).await?;
+    let catalogs = by_catalog(&visitor.session()).await;
     Ok(page(
         "Tables",
         "Tables",
         false,
         html! {
-            @if tables.is_empty() { p { "The warehouse has no tables yet." } } @else { table {
-                tr { th { "Schema" } th { "Name" } }
-                @for (schema, name, is_view) in &tables { tr {
-                    td { (schema) }
-                    td { a href=(path_of("tables", schema, name)) { (name) } @if *is_view { span.note { " (view)" } } }
-                } }
-            } }
+            @for (catalog, tables) in &catalogs {
+                @if catalogs.len() > 1 { h2 { (catalog) } }
+                @match tables {
+                    Err(error) => p.error { (error) },
+                    Ok(tables) if tables.is_empty() => p { "There are no tables yet." },
+                    Ok(tables) => table {
+                        tr { th { "Schema" } th { "Name" } }
+                        @for (schema, name, is_view) in tables { tr {
+                            td { (schema) }
+                            td { a href=(path_of("tables", catalog, schema, name)) { (name) } @if *is_view { span.note { " (view)" } } }
+                        } }
+                    },
+                }
+            }
         },
     ))
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Choice {
+    catalog: Option<String>,
     column: Option<String>,
+}
+
+impl Choice {
+    pub(crate) fn catalog(&self) -> &str {
+        self.catalog.as_deref().unwrap_or(DEFAULT_CATALOG)
+    }
+
+    pub(crate) fn table(&self, session: &Session, schema: &str, name: &str) -> TableName {
+        session.name_of(self.catalog(), schema, name)
+    }
 }
 
 pub(crate) async fn show(
@@ -63,7 +93,8 @@ pub(crate) async fn show(
     Path((schema, name)): Path<(String, String)>,
     Query(choice): Query<Choice>,
 ) -> Page {
-    let (name, session) = (TableName::within(&schema, &name), visitor.session());
+    let session = visitor.session();
+    let name = choice.table(&session, &schema, &name);
     if let Some(view) = session.view(&name).await? {
         return Ok(page("Tables", &name.to_string(), false, view_section(&session, &name, &view).await));
     }
@@ -113,6 +144,7 @@ pub(crate) async fn show(
                     h2 { "Key ranges" }
                     form {
                         select name="column" aria-label="Column" { @for (name, _) in &columns { option selected[name == chosen] { (name) } } }
+                        @if let Some(catalog) = &choice.catalog { input type="hidden" name="catalog" value=(catalog); }
                         button { "Show" }
                     }
                     (ranges(&sample, path).unwrap_or_else(|| html! { p { "The files have no statistics for this column." } }))

@@ -6,9 +6,14 @@ use datafusion_common::{Result, not_impl_err, plan_err};
 
 use crate::actions::{Metadata, Protocol};
 use crate::properties::{Properties, keys};
+use crate::storage::Location;
 
-/// The features that bind readers too. A column of the variant type is refused on its own.
+/// The feature of a table whose commits go through its catalog, and its earlier name.
+pub const CATALOG_MANAGED: [&str; 2] = ["catalogManaged", "catalogOwned-preview"];
+/// The features that bind readers too.
 const READ: &[&str] = &[
+    CATALOG_MANAGED[0],
+    CATALOG_MANAGED[1],
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -16,6 +21,8 @@ const READ: &[&str] = &[
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
     "variantType",
     "variantType-preview",
 ];
@@ -70,6 +77,16 @@ impl Protocol {
         }
     }
 
+    /// Only its catalog knows the newest commits of a table that one manages.
+    pub(crate) fn check_owner(&self, table: &Location) -> Result<()> {
+        match CATALOG_MANAGED.iter().find(|feature| self.has(feature)) {
+            Some(feature) if table.tail().is_none() => not_impl_err!(
+                "a table with the feature {feature} is reached only by its name in the catalog that manages it"
+            ),
+            _ => Ok(()),
+        }
+    }
+
     pub fn check_writable(&self) -> Result<()> {
         if self.min_writer_version > 7 {
             return not_impl_err!("the table needs writer protocol version {}", self.min_writer_version);
@@ -86,9 +103,9 @@ impl Protocol {
         }
     }
 
-    /// Has a table with these `properties` get this protocol at least.
+    /// Has a copy of the table, with these `properties`, get this protocol at least. No catalog manages a copy.
     pub fn ask_for(&self, properties: &mut Properties) {
-        for feature in self.features() {
+        for feature in self.features().into_iter().filter(|it| !CATALOG_MANAGED.contains(it)) {
             properties.insert(&format!("{}{feature}", keys::FEATURE), "supported".into());
         }
     }
@@ -120,6 +137,10 @@ impl Protocol {
             ("allowColumnDefaults", metadata.schema_string.contains("\"CURRENT_DEFAULT\":")),
             ("deletionVectors", properties.is_on(keys::DELETION_VECTORS)),
             ("timestampNtz", metadata.schema_string.contains("ype\":\"timestamp_ntz\"")),
+            (
+                "variantType",
+                metadata.schema_string.contains("ype\":\"variant\"") && !self.has("variantType-preview"),
+            ),
             ("typeWidening", properties.is_on(keys::TYPE_WIDENING) && !self.has("typeWidening-preview")),
             ("v2Checkpoint", properties.get(keys::CHECKPOINT_POLICY) == Some("v2")),
             ("inCommitTimestamp", properties.is_on(keys::IN_COMMIT_TIMESTAMPS)),

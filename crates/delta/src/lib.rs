@@ -43,6 +43,7 @@ pub use actions::{
 pub use change_feed::{ChangeFeed, ChangedRows, FEED_COLUMNS, changes};
 pub use data_file::{Footer, LegacyCalendar, calendar_keys, read_footer, with_preferred_types};
 pub use deletion_vector::{read_deletion_vector, write_deletion_vectors};
+pub use features::CATALOG_MANAGED;
 pub use file_changes::FileKey;
 pub use history::{Commit, history, version_at};
 pub use index::{FileIndex, Totals};
@@ -61,7 +62,10 @@ pub use schema::{ColumnPath, Layout};
 pub use size::{TargetSizes, adaptive_target};
 pub use snapshot::Snapshot;
 pub use statistics::file_statistics;
-pub use storage::{Location, Store, read_ranges};
+pub use storage::{
+    Committer, CredentialSource, Credentials, Lease, Location, LogTail, Ownership, Proposal, Purpose, Secret,
+    Store, read_ranges,
+};
 pub use table_keys::{ParentKey, TableKey};
 pub use transaction::{CommitResult, Conflict, FileFilter, Transaction};
 pub use types::{

@@ -190,7 +190,10 @@ impl Properties {
     /// Those that a copy of the table takes over.
     pub fn declared(&self) -> Self {
         let mut declared = self.clone();
-        declared.0.retain(|key, _| !Self::is_bookkeeping(key) && key != keys::TABLE_KEYS);
+        declared.0.retain(|key, _| {
+            !Self::is_bookkeeping(key)
+                && ![keys::TABLE_KEYS, "io.unitycatalog.tableId"].contains(&key.as_str())
+        });
         declared
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion_common::{Result, ScalarValue};
+use datafusion_common::{Result, ScalarValue, not_impl_err};
 use object_store::{ObjectMeta, ObjectStoreExt};
 use serde_json::{Value, json};
 use weir_error::ErrorClass;
@@ -13,7 +13,7 @@ use crate::file_changes::FileChanges;
 use crate::index::FileIndex;
 use crate::pruning::ZoneMaps;
 use crate::schema::{ColumnPath, Layout};
-use crate::storage::{Location, found};
+use crate::storage::{Location, Ownership, found};
 
 const CLUSTERING: &str = "delta.clustering";
 
@@ -62,6 +62,14 @@ impl Snapshot {
         self.files.in_zone(zone).map_or(self.clone(), |files| Arc::new(Self { files, ..Self::clone(self) }))
     }
 
+    /// Refuses the `upkeep` of a table whose catalog looks after its files.
+    pub fn check_upkeep(&self, upkeep: &str) -> Result<()> {
+        match self.location.ownership() {
+            Ownership::Storage => Ok(()),
+            _ => not_impl_err!("{upkeep} on a managed table, whose upkeep is its catalog's alone"),
+        }
+    }
+
     /// Whether the log still has this very version.
     pub(crate) async fn is_still_logged(&self) -> Result<bool> {
         let Some(then) = &self.newest_file else { return Ok(false) };
@@ -72,6 +80,11 @@ impl Snapshot {
     /// These files, read as a table that has gained columns or fields.
     pub fn with_layout(&self, layout: &Arc<Layout>) -> Self {
         Self { layout: layout.clone(), ..self.clone() }
+    }
+
+    /// This version, reached with the access of `location`, which is the same folder.
+    pub fn through(&self, location: &Location) -> Self {
+        Self { location: location.clone(), ..self.clone() }
     }
 
     /// A file's value for each partition column. If one cannot be read, the file is a partition of its own.

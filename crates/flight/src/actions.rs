@@ -10,7 +10,6 @@ use arrow_flight::{Action, CancelFlightInfoRequest, CancelFlightInfoResult, Canc
 use prost::Message;
 use tonic::Status;
 use weir_coordinator::{OptionError, Session};
-use weir_spark_sql::CATALOG;
 
 use crate::connection::Client;
 use crate::fields;
@@ -78,7 +77,10 @@ pub(crate) async fn do_action(client: &Client, action: Action) -> Result<Option<
         }
         "SetSessionOptions" => {
             let mut errors = HashMap::new();
-            for (name, value) in SessionOptions::decode(action.body).map_err(invalid)?.options {
+            let mut options = Vec::from_iter(SessionOptions::decode(action.body).map_err(invalid)?.options);
+            // A schema is looked for in the catalog that comes with it.
+            options.sort_by_key(|(name, _)| name != "catalog");
+            for (name, value) in options {
                 if let Err(code) = set_option(session, &name, value.value.map(Value::into_text)).await {
                     errors.insert(name, Code { code });
                 }
@@ -86,7 +88,7 @@ pub(crate) async fn do_action(client: &Client, action: Action) -> Result<Option<
             OptionErrors { errors }.encode_to_vec()
         }
         "GetSessionOptions" => {
-            let names = [("catalog".into(), CATALOG.into()), ("schema".into(), session.schema())];
+            let names = [("catalog".into(), session.catalog()), ("schema".into(), session.schema())];
             let options = session.settings().into_iter().chain(names);
             let options = options.map(|(name, text)| (name, OptionValue { value: Some(Value::Text(text)) }));
             SessionOptions { options: options.collect() }.encode_to_vec()
@@ -122,9 +124,7 @@ fn unpack<T: ProstMessageExt>(action: &Action) -> Result<T, Status> {
 /// No value resets the option.
 async fn set_option(session: &Session, name: &str, value: Option<String>) -> Result<(), i32> {
     match name {
-        "catalog" => {
-            value.is_none_or(|it| it.eq_ignore_ascii_case(CATALOG)).then_some(()).ok_or(INVALID_VALUE)
-        }
+        "catalog" => session.use_catalog(value.as_deref()).or(Err(INVALID_VALUE)),
         "schema" => session.use_schema(value.as_deref()).await.or(Err(INVALID_VALUE)),
         _ => session.set(name, value.as_deref()).map_err(|error| match error {
             OptionError::UnknownName => INVALID_NAME,

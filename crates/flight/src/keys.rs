@@ -6,8 +6,9 @@ use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray, UInt8Array};
 use tonic::Status;
 use weir_coordinator::Session;
 use weir_delta::TableKey;
-use weir_spark_sql::{CATALOG, TableName};
+use weir_spark_sql::TableName;
 
+use crate::catalogs::ask_each;
 use crate::messages::invalid;
 
 /// Flight SQL's code for a rule that does nothing.
@@ -21,27 +22,29 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
-    fn is(&self, schema: &str, table: &str) -> bool {
+    fn is(&self, catalog: &str, schema: &str, table: &str) -> bool {
         let is_same = |own: &str, other: &str| own.to_lowercase() == other.to_lowercase();
-        self.catalog.as_ref().is_none_or(|it| it.is_empty() || is_same(it, CATALOG))
+        self.catalog.as_ref().is_none_or(|it| it.is_empty() || is_same(it, catalog))
             && self.schema.as_ref().is_none_or(|it| is_same(it, schema))
             && is_same(&self.table, table)
     }
 }
 
-/// The keys of `wanted`, or without one of every table, each after its schema and its table.
+/// The keys of `wanted`, or without one of every table of `catalog`, each after its catalog, its schema and its table.
 async fn keys_of(
     session: &Session,
+    catalog: Option<&str>,
     wanted: Option<&Wanted>,
-) -> Result<Vec<(String, String, TableKey)>, Status> {
-    let mut all = match wanted {
-        Some(Wanted { schema: Some(schema), table, .. }) => {
-            let keys = session.keys(&TableName::within(schema, table)).await?;
-            keys.into_iter().map(|key| (schema.clone(), table.clone(), key)).collect()
-        }
-        _ => session.all_keys().await?,
+) -> Result<Vec<(String, (String, String, TableKey))>, Status> {
+    let ask = |catalog: String| async move {
+        let Some(Wanted { schema: Some(schema), table, .. }) = wanted else {
+            return session.all_keys(&catalog).await;
+        };
+        let keys = session.keys(&TableName::within(Some(&catalog), schema, table)).await?;
+        Ok(keys.into_iter().map(|key| (schema.clone(), table.clone(), key)).collect())
     };
-    all.retain(|(schema, table, _)| wanted.is_none_or(|it| it.is(schema, table)));
+    let mut all = ask_each(session, catalog, ask).await?;
+    all.retain(|(catalog, (schema, table, _))| wanted.is_none_or(|it| it.is(catalog, schema, table)));
     Ok(all)
 }
 
@@ -55,14 +58,11 @@ fn texts<'a>(
     (name.into(), Arc::new(StringArray::from_iter_values(values)), is_nullable)
 }
 
-/// The four columns that name each of `columns`, which are a schema, a table and a column.
-fn naming(prefix: &str, columns: &[[&str; 3]]) -> Columns {
-    let names = ["db_schema_name", "table_name", "column_name"].into_iter().enumerate();
-    let own =
-        names.map(|(at, name)| texts(&format!("{prefix}{name}"), columns.iter().map(|it| it[at]), at == 0));
-    [texts(&format!("{prefix}catalog_name"), columns.iter().map(|_| CATALOG), true)]
-        .into_iter()
-        .chain(own)
+/// The four columns that name each of `columns`, which are a catalog, a schema, a table and a column.
+fn naming(prefix: &str, columns: &[[&str; 4]]) -> Columns {
+    let names = ["catalog_name", "db_schema_name", "table_name", "column_name"].into_iter().enumerate();
+    names
+        .map(|(at, name)| texts(&format!("{prefix}{name}"), columns.iter().map(|it| it[at]), at < 2))
         .collect()
 }
 
@@ -71,9 +71,10 @@ fn sequence(places: impl Iterator<Item = usize>) -> (String, ArrayRef, bool) {
 }
 
 pub(crate) async fn primary(session: &Session, wanted: Wanted) -> Result<RecordBatch, Status> {
-    let (keys, mut names, mut places) = (keys_of(session, Some(&wanted)).await?, Vec::new(), Vec::new());
-    for (schema, table, key) in keys.iter().filter(|it| it.2.parent.is_none()) {
-        names.extend(key.columns.iter().map(|column| [&**schema, table, column]));
+    let (keys, mut names, mut places) =
+        (keys_of(session, wanted.catalog.as_deref(), Some(&wanted)).await?, Vec::new(), Vec::new());
+    for (catalog, (schema, table, key)) in keys.iter().filter(|it| it.1.2.parent.is_none()) {
+        names.extend(key.columns.iter().map(|column| [&**catalog, schema, table, column]));
         places.extend((0..key.columns.len()).map(|at| (&*key.name, at)));
     }
     let mut columns = naming("", &names);
@@ -90,17 +91,20 @@ pub(crate) async fn foreign(
     parent: Option<Wanted>,
     child: Option<Wanted>,
 ) -> Result<RecordBatch, Status> {
-    let keys = keys_of(session, child.as_ref()).await?;
+    let catalog = child.iter().chain(&parent).find_map(|it| it.catalog.as_deref());
+    let keys = keys_of(session, catalog, child.as_ref()).await?;
     let (mut parents, mut children, mut places) = (Vec::new(), Vec::new(), Vec::new());
-    for (schema, table, key) in &keys {
-        let Some(to) =
-            key.parent.as_ref().filter(|to| parent.as_ref().is_none_or(|it| it.is(&to.schema, &to.table)))
+    for (catalog, (schema, table, key)) in &keys {
+        let Some(to) = key
+            .parent
+            .as_ref()
+            .filter(|to| parent.as_ref().is_none_or(|it| it.is(catalog, &to.schema, &to.table)))
         else {
             continue;
         };
         for (at, (own, referred)) in key.columns.iter().zip(&to.columns).enumerate() {
-            parents.push([&*to.schema, &to.table, referred]);
-            children.push([&**schema, table, own]);
+            parents.push([&**catalog, &to.schema, &to.table, referred]);
+            children.push([&**catalog, schema, table, own]);
             places.push((&*key.name, at));
         }
     }

@@ -4,6 +4,7 @@
 //! query. `DoGet` runs that query, or replays the write's result.
 
 mod actions;
+mod catalogs;
 mod connection;
 mod fields;
 mod keys;

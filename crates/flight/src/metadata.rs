@@ -9,8 +9,9 @@ use arrow_flight::sql::metadata::{SqlInfoDataBuilder, XdbcTypeInfo, XdbcTypeInfo
 use arrow_flight::sql::{Command, Nullable, Searchable, SqlInfo, XdbcDataType};
 use tonic::Status;
 use weir_coordinator::{Answer, Session};
-use weir_spark_sql::{CATALOG, TableName};
+use weir_spark_sql::TableName;
 
+use crate::catalogs::ask_each;
 use crate::messages::invalid;
 use crate::{fields, keys};
 
@@ -29,24 +30,29 @@ async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status
         }
         Command::CommandGetCatalogs(query) => {
             let mut builder = query.into_builder();
-            builder.append(CATALOG);
+            session.catalogs().into_iter().for_each(|name| builder.append(name));
             builder.build()
         }
         Command::CommandGetDbSchemas(query) => {
-            let mut builder = query.into_builder();
-            for schema in session.schemas().await? {
-                builder.append(CATALOG, schema);
+            let ask = |catalog: String| async move { session.schemas(&catalog).await };
+            let (schemas, mut builder) =
+                (ask_each(session, query.catalog.as_deref(), ask).await?, query.into_builder());
+            for (catalog, schema) in schemas {
+                builder.append(catalog, schema);
             }
             builder.build()
         }
         Command::CommandGetTables(query) => {
             let [schemas, names] =
                 [&query.db_schema_filter_pattern, &query.table_name_filter_pattern].map(Option::clone);
-            let mut builder = query.into_builder();
-            let zone = session.time_zone();
-            let tables = session.tables(|schema| may_match(schema, &schemas)).await?;
-            for (schema, name, is_view) in tables.into_iter().filter(|it| may_match(&it.1, &names)) {
-                let table = TableName::within(&schema, &name);
+            let is_wanted = |schema: &str| may_match(schema, &schemas);
+            let ask = |catalog: String| async move { session.tables(&catalog, is_wanted).await };
+            let tables = ask_each(session, query.catalog.as_deref(), ask).await?;
+            let (mut builder, zone) = (query.into_builder(), session.time_zone());
+            for (catalog, (schema, name, is_view)) in
+                tables.into_iter().filter(|it| may_match(&it.1.1, &names))
+            {
+                let table = TableName::within(Some(&catalog), &schema, &name);
                 // A table that cannot be read is still listed, without columns.
                 let columns = if builder.include_schema() {
                     session.columns(&table).await.unwrap_or_default()
@@ -57,7 +63,7 @@ async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status
                     columns.iter().filter_map(|column| fields::of_column(column, &zone)).collect();
                 builder
                     .append(
-                        CATALOG,
+                        catalog,
                         schema,
                         name,
                         if is_view { "VIEW" } else { "TABLE" },

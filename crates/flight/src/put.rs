@@ -14,7 +14,7 @@ use prost::Message;
 use tonic::{Status, Streaming};
 use weir_coordinator::{Answer, Ingest};
 use weir_error::Error;
-use weir_spark_sql::{CATALOG, IfExists, TableName};
+use weir_spark_sql::{IfExists, TableName};
 
 use crate::connection::Client;
 use crate::messages::{command_of, invalid, no_transactions};
@@ -94,20 +94,15 @@ async fn load(
     if command.temporary {
         return Err(Status::unimplemented("temporary tables are not supported"));
     }
-    if let Some(other) =
-        command.catalog.filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case(CATALOG))
-    {
-        return Err(invalid(format!("there is no catalog {other}; the only one is {CATALOG}")));
-    }
     if let Some(option) = command.options.keys().next() {
         return Err(invalid(format!("an ingest has no option {option}")));
     }
     let options = command.table_definition_options.unwrap_or_default();
+    let [catalog, schema] = [command.catalog, command.schema].map(|it| it.filter(|name| !name.is_empty()));
+    let catalog = catalog.filter(|it| it.to_lowercase() != client.session().catalog());
+    let schema = schema.or(catalog.as_ref().map(|_| weir_coordinator::DEFAULT_SCHEMA.into()));
     let destination = Ingest {
-        table: TableName::Named {
-            schema: command.schema.filter(|name| !name.is_empty()),
-            name: command.table,
-        },
+        table: TableName::Named { catalog, schema, name: command.table },
         may_create: options.if_not_exist() != TableNotExistOption::Fail,
         if_exists: match options.if_exists() {
             TableExistsOption::Append => None,

@@ -143,7 +143,7 @@ impl IndexCache {
     }
 
     fn known(&self, table: &Snapshot) -> Option<Arc<Known>> {
-        match self.items.get(&Name::Manifest(table.location.url().to_string()))? {
+        match self.items.get(&Name::Manifest(table.location.handle()))? {
             Item::Manifest(known) if known.manifest.table_id == table.metadata.id => Some(known),
             _ => None,
         }
@@ -156,12 +156,12 @@ impl IndexCache {
             table_version: table.version,
             listed: Instant::now(),
         };
-        self.items.insert(Name::Manifest(table.location.url().to_string()), Item::Manifest(known.into()));
+        self.items.insert(Name::Manifest(table.location.handle()), Item::Manifest(known.into()));
         self.indexes(table, manifest)
     }
 
     fn indexes(&self, table: &Snapshot, manifest: Arc<Manifest>) -> Indexes {
-        let scope = twox_hash::XxHash3_64::oneshot(table.location.url().as_str().as_bytes());
+        let scope = twox_hash::XxHash3_64::oneshot(table.location.handle().as_bytes());
         Indexes { manifest, folder: Folder::of(&table.location), scope, cache: self.clone() }
     }
 }

@@ -45,7 +45,7 @@ pub use analyzer::{analyzer_rules, coerce, without_added_zero};
 pub use binder::{Binder, SqlContext, declared_types, parser_options};
 pub use file_options::with_spark_defaults;
 pub use lexer::{DESCRIBE, is_complete, normalized};
-pub use names::{CATALOG, TableName, quoted, string_literal};
+pub use names::{SchemaName, TableName, quoted, string_literal};
 pub use nodes::{NoKeys, Once};
 pub use notebook::{Step, read_script, statements_of};
 pub use parameter_types::ParameterTypes;

@@ -7,12 +7,17 @@ use datafusion_sql::sqlparser::ast::{Ident, ObjectName};
 
 use crate::spellings::Spellings;
 
-/// The name of the one catalog.
-pub const CATALOG: &str = "weir";
+#[derive(Clone, Debug, PartialEq)]
+pub struct SchemaName {
+    pub catalog: Option<String>,
+    pub name: String,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TableName {
     Named {
+        /// Only with a schema.
+        catalog: Option<String>,
         schema: Option<String>,
         name: String,
     },
@@ -21,32 +26,37 @@ pub enum TableName {
 }
 
 impl TableName {
-    pub fn within(schema: &str, name: &str) -> Self {
-        Self::Named { schema: Some(schema.into()), name: name.into() }
+    pub fn bare(name: &str) -> Self {
+        Self::Named { catalog: None, schema: None, name: name.into() }
+    }
+
+    pub fn within(catalog: Option<&str>, schema: &str, name: &str) -> Self {
+        Self::Named { catalog: catalog.map(Into::into), schema: Some(schema.into()), name: name.into() }
     }
 
     pub(crate) fn of(name: &ObjectName, spellings: &Spellings) -> Result<Self> {
         let parts: Vec<&Ident> = name.0.iter().filter_map(|part| part.as_ident()).collect();
-        let named = |schema: Option<&Ident>, name| Self::Named {
+        let named = |catalog: Option<&Ident>, schema: Option<&Ident>, name| Self::Named {
+            catalog: catalog.map(|it| spellings.of(it)),
             schema: schema.map(|it| spellings.of(it)),
             name: spellings.of(name),
         };
         Ok(match parts[..] {
-            [name] => named(None, name),
+            [name] => named(None, None, name),
             [format, path] if ["delta", "parquet"].contains(&&*format.value) && path.value.contains('/') => {
                 Self::Path(spellings.of(path))
             }
-            [schema, name] => named(Some(schema), name),
-            [catalog, schema, name] if catalog.value == CATALOG => named(Some(schema), name),
-            _ => return plan_err!("{name} is not in the catalog {CATALOG}, which is the only one"),
+            [schema, name] => named(None, Some(schema), name),
+            [catalog, schema, name] => named(Some(catalog), Some(schema), name),
+            _ => return plan_err!("{name} has more parts than a catalog, a schema and a name"),
         })
     }
 
     /// The name as SQL that means it, whatever it holds.
     pub fn to_sql(&self) -> String {
         match self {
-            Self::Named { schema, name } => {
-                itertools::join(schema.iter().chain([name]).map(|it| quoted(it)), ".")
+            Self::Named { catalog, schema, name } => {
+                itertools::join(catalog.iter().chain(schema).chain([name]).map(|it| quoted(it)), ".")
             }
             Self::Path(path) => format!("delta.`{}`", path.replace('`', "``")),
         }
@@ -63,8 +73,9 @@ impl TableName {
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Named { schema: Some(schema), name } => write!(f, "{schema}.{name}"),
-            Self::Named { name, .. } => f.write_str(name),
+            Self::Named { catalog, schema, name } => {
+                f.write_str(&itertools::join(catalog.iter().chain(schema).chain([name]), "."))
+            }
             Self::Path(path) => write!(f, "delta.`{path}`"),
         }
     }

@@ -24,19 +24,30 @@ pub enum TimeTravel {
 /// Where a name stands.
 #[derive(Clone, Copy, Debug)]
 pub struct NameScope<'a> {
-    /// The schema of tables that are named without one.
+    /// The catalog and the schema of tables that are named without one.
+    pub catalog: &'a str,
     pub schema: &'a str,
+    /// Within a view of another engine, the catalog that holds it. The view calls catalogs as that one's server does.
+    pub foreign_to: Option<&'a str>,
     /// How many views and functions the query lies within.
     pub view_depth: usize,
     /// A stored view or function means the same in every session, so it does not see temporary ones.
     pub is_in_stored_view: bool,
 }
 
+impl<'a> NameScope<'a> {
+    /// That of a statement's own text.
+    pub fn new(catalog: &'a str, schema: &'a str) -> Self {
+        Self { catalog, schema, foreign_to: None, view_depth: 0, is_in_stored_view: false }
+    }
+}
+
 /// A function as `CREATE FUNCTION` defined it.
 #[derive(Clone, Debug)]
 pub struct FunctionSource {
     pub sql: String,
-    /// The schema of the tables and functions that `sql` names without one.
+    /// The catalog and the schema of the tables and functions that `sql` names without one.
+    pub catalog: String,
     pub schema: String,
     pub quotes: DoubleQuotes,
     pub is_temporary: bool,
@@ -66,6 +77,8 @@ pub trait Resolver: Sync {
     }
 
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>>;
+
+    fn current_catalog(&self) -> &str;
 
     fn current_schema(&self) -> &str;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use datafusion_sql::sqlparser::ast::{DataType, Expr, Ident, Query, TableFactor};
 use weir_delta::Column;
 
-use crate::names::TableName;
+use crate::names::{SchemaName, TableName};
 use crate::texts::TextChange;
 
 #[derive(Clone, Debug)]
@@ -23,8 +23,8 @@ pub enum Statement {
     Reset(Option<String>),
     Texts(TextChange),
     Variables(VariableChange),
-    /// Without a name, the default schema.
-    Use(Option<String>),
+    Use(SchemaName),
+    UseCatalog(String),
     Kill(String),
     Show(Show),
     Describe {
@@ -32,11 +32,11 @@ pub enum Statement {
         kind: Description,
     },
     CreateSchema {
-        name: String,
+        name: SchemaName,
         if_not_exists: bool,
     },
     DropSchema {
-        name: String,
+        name: SchemaName,
         if_exists: bool,
         cascade: bool,
     },
@@ -103,9 +103,9 @@ impl Statement {
             Self::CreateView(view) => !view.is_temporary,
             Self::CreateFunction(CreateFunction { is_temporary, .. })
             | Self::DropFunction { is_temporary, .. } => !is_temporary,
-            Self::Drop { name: TableName::Named { schema: None, name }, .. }
-            | Self::Rename { name: TableName::Named { schema: None, name }, .. }
-            | Self::AlterView { name: TableName::Named { schema: None, name }, .. } => {
+            Self::Drop { name: TableName::Named { schema: None, name, .. }, .. }
+            | Self::Rename { name: TableName::Named { schema: None, name, .. }, .. }
+            | Self::AlterView { name: TableName::Named { schema: None, name, .. }, .. } => {
                 !temporary.contains_key(&name.to_lowercase())
             }
             Self::Query(_)
@@ -114,6 +114,7 @@ impl Statement {
             | Self::Texts(_)
             | Self::Variables(_)
             | Self::Use(_)
+            | Self::UseCatalog(_)
             | Self::Kill(_)
             | Self::NoOp(_) => false,
             Self::Vacuum { .. } => true,
@@ -166,17 +167,21 @@ pub enum VariableChange {
 pub enum Show {
     Advice(Option<TableName>),
     Indexes(TableName),
+    Catalogs {
+        pattern: Option<String>,
+    },
     Schemas {
+        catalog: Option<String>,
         pattern: Option<String>,
     },
     Tables {
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         pattern: Option<String>,
         only_views: bool,
     },
     /// `SHOW TABLE EXTENDED`.
     TableFacts {
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         pattern: Option<String>,
     },
     Columns(TableName),
@@ -190,7 +195,7 @@ pub enum Show {
     /// `DESCRIBE QUERY`.
     Query(Box<Query>),
     Functions {
-        schema: Option<String>,
+        schema: Option<SchemaName>,
         pattern: Option<String>,
         has_built_in: bool,
         has_users: bool,

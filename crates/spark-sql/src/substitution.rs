@@ -10,7 +10,7 @@ use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 
 use crate::lexer::{Cursor, MAX_SQL_BYTES, parameter_name, scan, unescaped};
-use crate::names::{CATALOG, quoted, string_literal};
+use crate::names::{quoted, string_literal};
 use crate::variables::Variables;
 
 /// `sql` with its values. `${name}` is left alone unless `fills_braces`.
@@ -214,7 +214,7 @@ fn identifier(tokens: &Tokens, at: usize, variables: &Variables) -> Result<Repla
         end += 1;
     }
     // This name parses wherever any does.
-    let name = if is_known { name } else { CATALOG.into() };
+    let name = if is_known { name } else { "weir".into() };
     let (scanned, is_call) = (scan(&name).unwrap_or_default(), *token(end + 1) == Token::LParen);
     let part = |tokens: &[TokenWithSpan]| match tokens {
         // Functions are found only by their bare names.

@@ -71,6 +71,10 @@ impl Resolver for Catalog {
         Ok(None)
     }
 
+    fn current_catalog(&self) -> &str {
+        "weir"
+    }
+
     fn current_schema(&self) -> &str {
         "default"
     }
@@ -107,12 +111,7 @@ fn with_binder<T>(
     let mut properties = ExecutionProps::new();
     properties.mark_start_execution(Arc::new(options()));
     let context = SqlContext::new(Arc::new(functions), properties, Vec::new(), Arc::default());
-    work(Binder::new(
-        &context,
-        catalog,
-        NameScope { schema: "default", view_depth: 0, is_in_stored_view: false },
-        spellings,
-    ))
+    work(Binder::new(&context, catalog, NameScope::new("weir", "default"), spellings))
 }
 
 /// The query, bound and analyzed.
@@ -223,7 +222,7 @@ fn a_char_keeps_its_length_through_a_subquery() {
 fn what_cannot_be_planned_is_refused_by_name() {
     let cases = [
         ("SELECT * FROM missing", "no table missing"),
-        ("SELECT * FROM other.s.t", "not in the catalog weir"),
+        ("SELECT * FROM a.b.c.d", "more parts than"),
         ("SELECT * FROM t TABLESAMPLE (10 PERCENT) REPEATABLE (1)", "TABLESAMPLE"),
         ("SELECT * FROM t VERSION AS OF NULL", "cannot take NULL"),
         ("SELECT CAST(id AS DECIMAL(39, 0)) FROM t", "38 digits"),

@@ -73,7 +73,9 @@ impl DataFile {
     ) -> Result<(Self, ArrowReaderMetadata)> {
         let (table, scan) = (&task.location, &task.plan.scan);
         let url = table.resolve(&add.path)?;
-        let name = |size| format!("{:?} {url} {size} {}", scan.table_id, add.modification_time);
+        // What one lease has read must not be served to a statement without it.
+        let lease = table.lease().map_or("", |lease| lease.id());
+        let name = |size| format!("{lease} {:?} {url} {size} {}", scan.table_id, add.modification_time);
         let (source, size) = match url.to_file_path() {
             Ok(path) if url.scheme() == "file" => {
                 let file = std::fs::File::open(path)?;

@@ -64,7 +64,7 @@ impl ScanTask {
     pub(super) fn new(plan: Arc<BoundScan>, context: &Arc<TaskContext>) -> Result<Self> {
         let (link, task_id) = CoordinatorLink::of(context, plan.scan.id)?;
         Ok(Self {
-            location: Location::parse(&plan.scan.location)?,
+            location: link.location(&plan.scan.location)?,
             batch_rows: context.session_config().batch_size(),
             partition_bytes: part_of_memory(context, 8 * plan.scan.partitions),
             memory: MemoryConsumer::new("ScanExec").register(context.memory_pool()),

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use weir_delta::{Add, Location};
+use weir_delta::Add;
 use weir_index::{CoveredFile, Folder, PartWriter, RunWriter};
 
 use super::{Write, WriteOutput, memory_per_writer};
@@ -70,7 +70,7 @@ pub(super) fn part_writer(
     link: &Arc<CoordinatorLink>,
     memory_bytes: usize,
 ) -> Result<PartWriter> {
-    let (table, link) = (Location::parse(table)?, link.clone());
+    let (table, link) = (link.location(table)?, link.clone());
     Ok(PartWriter::new(
         Folder::of(&table),
         memory_bytes,

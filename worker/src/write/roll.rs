@@ -53,7 +53,7 @@ impl<'a> RollingWriter<'a> {
             link,
             keys: KeyWriters::new(write, link, context, writers)?,
             memory: MemoryConsumer::new("WriteExec").register(context.memory_pool()),
-            location: Location::parse(&write.location)?,
+            location: link.location(&write.location)?,
             memory_bytes: memory_per_writer(context, writers).clamp(2 << 20, ROW_GROUP_BYTES),
             bin: 0,
             rows_left: None,

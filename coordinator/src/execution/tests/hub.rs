@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use arrow::array::Int64Array;
 use datafusion::physical_plan::empty::EmptyExec;
 use itertools::Itertools;
-use weir_catalog::Catalog;
+use weir_catalog::Catalogs;
 use weir_filter::Keys;
 use weir_planner::FileListing;
 use weir_proto::to_worker::Message;
@@ -30,7 +30,7 @@ impl Script {
     }
 
     fn of(listing: FileListing, warehouse: &str) -> Self {
-        let access = Catalog::new(warehouse, Some(Vec::new()), 0).unwrap().access().clone();
+        let access = Catalogs::new(warehouse, &[], Some(Vec::new()), 0).unwrap().lake().access().clone();
         let plan = EmptyExec::new(listing.schema.clone());
         let (mut hub, start) = (Hub::new(&plan, vec![listing], &Settings::default(), access), Instant::now());
         hub.on_request(7, TaskId { node: 0, index: 0, count: 1 }, start).unwrap();

@@ -88,7 +88,7 @@ impl ChangePlanner<'_> {
             };
             let (old, new) = (base.files.add_without_stats(file)?, latest.files.add(place)?);
             for add in [&old, &new] {
-                self.context.catalog().access().check_file(&base.location, add)?;
+                self.context.lake().access().check_file(&base.location, add)?;
             }
             let before = read_deletion_vector(&base.location, &old).await?;
             let after = read_deletion_vector(&base.location, &new).await?;

@@ -80,7 +80,7 @@ async fn new_files(
 ) -> Result<Option<(Vec<String>, Listing)>> {
     let (loaded, mut place, mut new) = (transaction_versions(table).await?, None, Vec::new());
     let prefix = load_prefix(&table.metadata);
-    let access = context.catalog().access();
+    let access = context.lake().access();
     for source in &statement.sources {
         let Listing { folder, files } = reader.list(access, source).await?;
         let is_expected = !source.ends_with('/')

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use percent_encoding::percent_decode_str;
-use weir_catalog::Catalog;
+use weir_catalog::Catalogs;
 use weir_delta::{Add, Location, is_delta_table};
 use weir_error::ErrorClass;
 use weir_formats::url_of;
@@ -36,8 +36,8 @@ pub(super) struct Destination {
 }
 
 impl Destination {
-    pub(super) async fn open(catalog: &Catalog, place: Location, replaces: Replaces) -> Result<Self> {
-        if place.contains(catalog.warehouse().url()) {
+    pub(super) async fn open(catalogs: &Catalogs, place: Location, replaces: Replaces) -> Result<Self> {
+        if catalogs.warehouses().iter().any(|it| place.contains(it.root().url())) {
             return plan_err!("{place} holds the warehouse, which an export cannot replace");
         }
         let real = place.resolved()?;
@@ -56,7 +56,7 @@ impl Destination {
         let beside =
             if replaces == Replaces::File { place.parent().unwrap_or(place.clone()) } else { place.clone() };
         let staging = beside.child(&format!("{STAGING}{}", uuid::Uuid::new_v4().simple()))?;
-        catalog.access().check(staging.url())?;
+        catalogs.lake().access().check(staging.url())?;
         let mut destination = Self { place, staging, replaces, is_closed: true };
         destination.old_files().await?;
         destination.is_closed = false;

@@ -18,7 +18,7 @@ use crate::write::{Target, Writer, rows_in, with_storable_nulls};
 
 pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Export) -> Result<Reply> {
     let Export { path, partition_by, is_directory, .. } = statement;
-    let place = context.catalog().access().location(path)?;
+    let place = context.lake().access().location(path)?;
     let (mut options, mut metadata) = (Options::new(statement.options.clone()), Metadata::default());
     let name = path.rsplit('/').next().unwrap_or_default();
     let has_ending =
@@ -64,7 +64,7 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
         () if overwrites => Replaces::Anything,
         () => Replaces::Export,
     };
-    let destination = Destination::open(context.catalog(), place, replaces).await?;
+    let destination = Destination::open(context.catalogs(), place, replaces).await?;
     let staged = Target {
         indexes: None,
         name: path.clone(),

@@ -1,4 +1,4 @@
-//! The shallow clones that were made through this warehouse, so that their sources keep the files that they read.
+//! The shallow clones of this warehouse's tables, so that their sources keep the files that they read.
 //!
 //! A record is only a place to look. The log of the clone says what it needs, so a stale record does no harm.
 
@@ -8,7 +8,7 @@ use datafusion_common::Result;
 use url::Url;
 use weir_delta::Location;
 
-use super::{Catalog, Shelf};
+use super::{Shelf, Warehouse};
 use crate::entry::{Content, Record};
 
 /// Among the sources of a clone of a clone that was made elsewhere.
@@ -26,9 +26,9 @@ struct Known {
     sources: BTreeSet<String>,
 }
 
-impl Catalog {
+impl Warehouse {
     /// To be called before `clone` gets the files of `source`, which `borrows` if it is a clone itself.
-    pub async fn note_clone(&self, clone: &Location, source: &Location, borrows: bool) -> Result<()> {
+    pub(crate) async fn note_clone(&self, clone: &Location, source: &Location, borrows: bool) -> Result<()> {
         let known = self.clones().await?;
         let mut sources = sources_of(&known, source)?;
         if borrows && sources.is_empty() {
@@ -39,13 +39,13 @@ impl Catalog {
     }
 
     /// To be called before the table at `from` moves.
-    pub async fn note_move(&self, from: &Location, to: &Location) -> Result<()> {
+    pub(crate) async fn note_move(&self, from: &Location, to: &Location) -> Result<()> {
         let known = self.clones().await?;
         self.add_sources(&known, to, sources_of(&known, from)?).await
     }
 
     /// To be called once there is no table at `location`.
-    pub async fn forget_clone(&self, location: &Location) -> Result<()> {
+    pub(crate) async fn forget_clone(&self, location: &Location) -> Result<()> {
         let location = location.resolved()?.to_string();
         for Record { name, content } in self.records(Shelf::Clones).await? {
             if matches!(content, Content::Clone { location: own, .. } if own == location) {
@@ -56,14 +56,15 @@ impl Catalog {
     }
 
     /// The clones that read files of the table at `source`.
-    pub async fn borrowers(&self, source: &Location) -> Result<Vec<Borrower>> {
+    pub(crate) async fn borrowers(&self, source: &Location) -> Result<Vec<Borrower>> {
         let (own, mut borrowers) = (source.resolved()?.to_string(), Vec::new());
         let may_borrow = |it: &Known| it.sources.contains(&own) || it.sources.contains(ANY_TABLE);
         let clones = self.clones().await?.into_iter().filter(|it| may_borrow(it) && it.location != own);
         for location in clones.map(|it| it.location).collect::<BTreeSet<_>>() {
             let unreadable = format!("cannot tell which files the shallow clone at {location} needs");
             let location = Location::parse(&location)?;
-            let Some(clone) = self.latest(&location).await.map_err(|error| error.context(unreadable))? else {
+            let Some(clone) = self.lake.latest(&location).await.map_err(|error| error.context(unreadable))?
+            else {
                 continue;
             };
             let mut files = HashSet::new();

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::io::ErrorKind;
 
-use datafusion_common::{Result, plan_datafusion_err};
+use datafusion_common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use weir_delta::{Location, is_delta_table};
 
-use super::{Catalog, DEFAULT_SCHEMA, Shelf};
+use super::{Shelf, Warehouse};
+use crate::catalog::{DEFAULT_SCHEMA, no_schema};
 use crate::entry::Content;
 
 const CONCURRENT_LOOKUPS: usize = 16;
@@ -47,19 +48,17 @@ impl Folders {
     }
 }
 
-impl Catalog {
+impl Warehouse {
     /// The folder of a schema that must exist.
     pub async fn schema_location(&self, schema: &str) -> Result<Location> {
-        self.schema_folder(schema)
-            .await?
-            .ok_or_else(|| plan_datafusion_err!("the schema {schema} was not found"))
+        self.schema_folder(schema).await?.ok_or_else(|| no_schema(schema))
     }
 
-    pub async fn schema_folder(&self, schema: &str) -> Result<Option<Location>> {
+    pub(super) async fn schema_folder(&self, schema: &str) -> Result<Option<Location>> {
         if schema.eq_ignore_ascii_case(DEFAULT_SCHEMA) {
-            return Ok(Some(self.warehouse.clone()));
+            return Ok(Some(self.root.clone()));
         }
-        self.schema_folder_among(&Folders::of(&self.warehouse).await?, schema).await
+        self.schema_folder_among(&Folders::of(&self.root).await?, schema).await
     }
 
     async fn schema_folder_among(&self, top: &Folders, schema: &str) -> Result<Option<Location>> {
@@ -72,18 +71,14 @@ impl Catalog {
         }
         self.record(Shelf::Schemas, schema)
             .await?
-            .map(|record| self.warehouse.child(&format!("{}.db", record.name)))
+            .map(|record| self.root.child(&format!("{}.db", record.name)))
             .transpose()
     }
 
-    pub async fn schemas(&self) -> Result<Vec<String>> {
-        self.schemas_among(&Folders::of(&self.warehouse).await?).await
-    }
-
-    async fn schemas_among(&self, top: &Folders) -> Result<Vec<String>> {
+    pub(super) async fn schemas_among(&self, top: &Folders) -> Result<Vec<String>> {
         let mut names = vec![DEFAULT_SCHEMA.to_owned()];
         for (name, _) in top.classified().await?.into_iter().filter(|it| !it.1) {
-            let folder = self.warehouse.child(&name)?;
+            let folder = self.root.child(&name)?;
             // A volume's `lost+found` is closed to all but root.
             let is_closed =
                 |path| std::fs::read_dir(path).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
@@ -100,12 +95,11 @@ impl Catalog {
         Ok(names.into_iter().unique_by(|name| name.to_lowercase()).sorted().collect())
     }
 
-    /// The names in a schema, each with whether it is a view.
-    pub async fn tables(&self, schema: &str) -> Result<Vec<(String, bool)>> {
-        self.tables_at(schema, &self.schema_location(schema).await?).await
-    }
-
-    async fn tables_at(&self, schema: &str, schema_location: &Location) -> Result<Vec<(String, bool)>> {
+    pub(super) async fn tables_at(
+        &self,
+        schema: &str,
+        schema_location: &Location,
+    ) -> Result<Vec<(String, bool)>> {
         let mut all = Vec::new();
         for name in Folders::of(schema_location).await?.tables().await? {
             // Whoever goes on to describe each table need not list the folders again.
@@ -117,13 +111,15 @@ impl Catalog {
         Ok(all.into_iter().unique_by(|(name, _)| name.to_lowercase()).sorted().collect())
     }
 
-    /// Every name in the wanted schemas, after its schema, and with whether it is a view.
-    pub async fn tables_of(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, String, bool)>> {
-        let (top, mut all) = (Folders::of(&self.warehouse).await?, Vec::new());
+    pub(super) async fn tables_in(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, String, bool)>> {
+        let (top, mut all) = (Folders::of(&self.root).await?, Vec::new());
         for schema in self.schemas_among(&top).await? {
             let schema_location = match schema.as_str() {
                 other if !is_wanted(other) => None,
-                DEFAULT_SCHEMA => Some(self.warehouse.clone()),
+                DEFAULT_SCHEMA => Some(self.root.clone()),
                 other => self.schema_folder_among(&top, other).await?,
             };
             // A schema may also have been dropped since it was listed.

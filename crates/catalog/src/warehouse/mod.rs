@@ -9,89 +9,103 @@ mod records;
 
 use std::sync::Arc;
 
-use datafusion_common::{Result, plan_datafusion_err, plan_err};
-use futures::future::OptionFuture;
-use weir_delta::{Location, Snapshot, SnapshotCache, is_delta_table};
-use weir_index::IndexCache;
+use async_trait::async_trait;
+use datafusion_common::{DataFusionError, Result, plan_err};
+use weir_delta::{Location, is_delta_table};
 
 pub use self::clones::Borrower;
 use self::listing::Folders;
 pub use self::records::Shelf;
-use crate::access::Access;
-use crate::entry::{Content, Entry, Place, Record};
+use crate::catalog::{Catalog, NewTable, no_table};
+use crate::entry::{Content, Entry, Function, Place, Record};
+use crate::lake::{Lake, no_table_at};
 
-pub const DEFAULT_SCHEMA: &str = "default";
 const CACHED_NAMES: u64 = 10_000;
 
-pub struct Catalog {
-    warehouse: Location,
-    access: Arc<Access>,
-    snapshots: SnapshotCache,
-    indexes: IndexCache,
+pub struct Warehouse {
+    name: String,
+    root: Location,
+    lake: Arc<Lake>,
     /// Where a schema and a name, as they were spelled, last led. Only a hint: the log there decides.
     folders: moka::sync::Cache<(String, String), Location>,
 }
 
-impl Catalog {
-    /// `allowed_paths` are where statements may reach beside the warehouse. `None` lets them reach anything.
-    pub fn new(warehouse: &str, allowed_paths: Option<Vec<String>>, cache_bytes: u64) -> Result<Self> {
-        let warehouse = Location::parse(warehouse)?;
-        if warehouse.local_path().is_some_and(|path| path.components().as_path().is_file()) {
-            return plan_err!("the warehouse {warehouse} is a file, not a folder");
+impl Warehouse {
+    pub(crate) fn new(name: &str, root: Location, lake: Arc<Lake>) -> Result<Self> {
+        if root.local_path().is_some_and(|path| path.components().as_path().is_file()) {
+            return plan_err!("the warehouse {root} is a file, not a folder");
         }
-        let access = Arc::new(Access::new(&warehouse, allowed_paths)?);
-        Ok(Self {
-            warehouse,
-            access,
-            snapshots: SnapshotCache::new(cache_bytes / 2),
-            indexes: IndexCache::new(cache_bytes / 2),
-            folders: moka::sync::Cache::new(CACHED_NAMES),
+        Ok(Self { name: name.into(), root, lake, folders: moka::sync::Cache::new(CACHED_NAMES) })
+    }
+
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    async fn missing(&self, schema: &str, name: &str) -> Result<DataFusionError> {
+        Ok(match Folders::of(&self.schema_location(schema).await?).await?.matching(name)?.first() {
+            Some(folder) => no_table_at(folder),
+            None => no_table(schema, name, &self.tables(schema).await?),
         })
     }
 
-    pub fn access(&self) -> &Arc<Access> {
-        &self.access
-    }
-
-    pub fn indexes(&self) -> &IndexCache {
-        &self.indexes
-    }
-
-    /// The newest snapshot of the table at `location`, if there is one.
-    pub async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
-        // The list of a remote table's indexes is brought up to date within the same round trip.
-        let known = self.snapshots.last_seen(location).filter(|_| location.local_path().is_none());
-        let indexes = OptionFuture::from(known.as_ref().map(|it| self.indexes.recent(it)));
-        futures::future::join(self.snapshots.latest(location), indexes).await.0
-    }
-
-    pub async fn find(&self, schema: &str, name: &str) -> Result<Entry> {
-        let key = (schema.to_owned(), name.to_owned());
-        let unreadable = |error: datafusion_common::DataFusionError| {
-            error.context(format!("cannot read the table {name}"))
-        };
-        if let Some(folder) = self.folders.get(&key)
-            && self.access.check_table(&folder).is_ok()
-            && let Some(snapshot) = self.latest(&folder).await.map_err(unreadable)?
-        {
-            return Ok(Entry::Table { snapshot, is_external: false });
+    /// The name of an external table whose data lies in `folder`.
+    pub(crate) async fn external_within(&self, folder: &Location) -> Result<Option<String>> {
+        for schema in self.schemas().await? {
+            for Record { name, content } in self.records(Shelf::Relations(&schema)).await? {
+                if matches!(content, Content::External { location } if Location::parse(&location).is_ok_and(|it| folder.contains(it.url())))
+                {
+                    return Ok(Some(format!("{schema}.{name}")));
+                }
+            }
         }
-        let (location, is_external) = match self.place(schema, name).await? {
-            Some(Place::View(view)) => return Ok(Entry::View(view)),
-            Some(Place::Managed(location)) => (location, false),
-            Some(Place::External(location)) => (location, true),
-            None => return Err(self.missing(schema, name).await?),
-        };
-        self.access.check_table(&location)?;
-        let snapshot =
-            self.latest(&location).await.map_err(unreadable)?.ok_or_else(|| no_table_at(&location))?;
-        if !is_external {
-            self.folders.insert(key, location);
-        }
-        Ok(Entry::Table { snapshot, is_external })
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl Catalog for Warehouse {
+    fn name(&self) -> &str {
+        &self.name
     }
 
-    pub async fn place(&self, schema: &str, name: &str) -> Result<Option<Place>> {
+    async fn schemas(&self) -> Result<Vec<String>> {
+        self.schemas_among(&Folders::of(&self.root).await?).await
+    }
+
+    async fn has_schema(&self, schema: &str) -> Result<bool> {
+        Ok(self.schema_folder(schema).await?.is_some())
+    }
+
+    async fn create_schema(&self, schema: &str) -> Result<bool> {
+        let record = Record { name: schema.into(), content: Content::Schema };
+        Ok(!self.has_schema(schema).await? && self.put(Shelf::Schemas, record, false).await?)
+    }
+
+    async fn drop_schema(&self, schema: &str) -> Result<()> {
+        // In an object store, a folder without a record has gone with its last table.
+        let folder = self.schema_folder(schema).await?;
+        self.delete_record(Shelf::Schemas, schema).await?;
+        let Some(folder) = folder else { return Ok(()) };
+        // It stays if it holds anything that is no table.
+        if let Some(path) = folder.local_path() {
+            let _ = std::fs::remove_dir(path);
+        }
+        folder.storage().delete_folder_markers(vec![folder.root().clone()]).await
+    }
+
+    async fn tables(&self, schema: &str) -> Result<Vec<(String, bool)>> {
+        self.tables_at(schema, &self.schema_location(schema).await?).await
+    }
+
+    async fn tables_of(
+        &self,
+        is_wanted: &(dyn for<'a> Fn(&'a str) -> bool + Sync),
+    ) -> Result<Vec<(String, String, bool)>> {
+        self.tables_in(is_wanted).await
+    }
+
+    async fn place(&self, schema: &str, name: &str) -> Result<Option<Place>> {
         if let Some(schema_location) = self.schema_folder(schema).await? {
             for folder in Folders::of(&schema_location).await?.matching(name)? {
                 if is_delta_table(&folder).await? {
@@ -106,48 +120,57 @@ impl Catalog {
         })
     }
 
-    async fn missing(&self, schema: &str, name: &str) -> Result<datafusion_common::DataFusionError> {
-        if let Some(folder) = Folders::of(&self.schema_location(schema).await?).await?.matching(name)?.first()
+    async fn find(&self, schema: &str, name: &str) -> Result<Entry> {
+        let key = (schema.to_owned(), name.to_owned());
+        let unreadable = |error: DataFusionError| error.context(format!("cannot read the table {name}"));
+        if let Some(folder) = self.folders.get(&key)
+            && self.lake.access().check_table(&folder).is_ok()
+            && let Some(snapshot) = self.lake.latest(&folder).await.map_err(unreadable)?
         {
-            return Ok(no_table_at(folder));
+            return Ok(Entry::Table { snapshot, is_external: false });
         }
-        let (lower, tables) = (name.to_lowercase(), self.tables(schema).await?);
-        let near = tables
-            .iter()
-            .find(|(other, _)| lower.len() < 200 && strsim::osa_distance(&other.to_lowercase(), &lower) <= 2);
-        let hint = near.map(|(other, _)| format!("; did you mean {other}?")).unwrap_or_default();
-        Ok(plan_datafusion_err!("the table {name} was not found in the schema {schema}{hint}"))
-    }
-
-    /// The name of an external table whose data lies in `folder`.
-    pub async fn external_within(&self, folder: &Location) -> Result<Option<String>> {
-        for schema in self.schemas().await? {
-            for Record { name, content } in self.records(Shelf::Relations(&schema)).await? {
-                if matches!(content, Content::External { location } if Location::parse(&location).is_ok_and(|it| folder.contains(it.url())))
-                {
-                    return Ok(Some(format!("{schema}.{name}")));
-                }
-            }
+        let (location, is_external) = match self.place(schema, name).await? {
+            Some(Place::View(view)) => return Ok(Entry::View(view)),
+            Some(Place::Managed(location)) => (location, false),
+            Some(Place::External(location)) => (location, true),
+            Some(Place::Foreign(_)) | None => return Err(self.missing(schema, name).await?),
+        };
+        let snapshot = self.lake.open(name, &location).await?;
+        if !is_external {
+            self.folders.insert(key, location);
         }
-        Ok(None)
+        Ok(Entry::Table { snapshot, is_external })
     }
 
-    pub fn warehouse(&self) -> &Location {
-        &self.warehouse
+    async fn new_table(&self, schema: &str, name: &str, path: Option<&str>) -> Result<NewTable> {
+        let schema_location = self.schema_location(schema).await?;
+        let (own, access) = (schema_location.child(name)?, self.lake.access());
+        access.check_table(&own)?;
+        let location = path.map_or(Ok(own.clone()), |path| access.location(path))?;
+        if [self.root.url(), schema_location.url()].contains(&location.url()) {
+            return plan_err!("{location} is the folder of a schema, and cannot be that of a table");
+        }
+        Ok(NewTable { is_external: location.url() != own.url(), location })
     }
-}
 
-pub fn no_table_at(location: &Location) -> datafusion_common::DataFusionError {
-    plan_datafusion_err!("{location} is not a Delta table: it has no _delta_log with a commit")
-}
-
-/// Refuses a name that could not be told from the warehouse's own folders.
-pub fn check_name(name: &str) -> Result<()> {
-    let is_odd = |c: char| c.is_control() || ['/', '\\', '.'].contains(&c);
-    if name.is_empty() || name.len() > 200 || name.starts_with('_') || name.contains(is_odd) {
-        return plan_err!(
-            "'{name}' cannot be a name: it needs 1 to 200 bytes, no slash or dot, and no _ at its start"
-        );
+    async fn register(&self, schema: &str, name: &str, location: &Location) -> Result<bool> {
+        let record =
+            Record { name: name.into(), content: Content::External { location: location.to_string() } };
+        self.put(Shelf::Relations(schema), record, false).await
     }
-    Ok(())
+
+    async fn unregister(&self, schema: &str, name: &str) -> Result<()> {
+        self.delete_record(Shelf::Relations(schema), name).await
+    }
+
+    async fn function(&self, schema: &str, name: &str) -> Result<Option<Function>> {
+        Ok(match self.record(Shelf::Functions(schema), name).await? {
+            Some(Record { content: Content::Function(function), .. }) => Some(function),
+            _ => None,
+        })
+    }
+
+    async fn functions(&self, schema: &str) -> Result<Vec<String>> {
+        Ok(self.records(Shelf::Functions(schema)).await?.into_iter().map(|it| it.name).collect())
+    }
 }

@@ -10,10 +10,11 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use weir_error::ErrorClass;
 
-use super::Catalog;
+use super::Warehouse;
 use crate::entry::Record;
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 2 adds the `catalog` of a view or a function. A record without one is written as version 1.
+const FORMAT_VERSION: u32 = 2;
 const CONCURRENT_READS: usize = 16;
 
 /// Records whose names must differ.
@@ -33,7 +34,7 @@ struct Versioned<T> {
     record: T,
 }
 
-impl Catalog {
+impl Warehouse {
     pub async fn record(&self, shelf: Shelf<'_>, name: &str) -> Result<Option<Record>> {
         self.read(&self.path(shelf, name)).await
     }
@@ -51,17 +52,23 @@ impl Catalog {
     }
 
     pub(super) async fn read_all(&self, shelf: Shelf<'_>) -> Result<Vec<Result<Option<Record>>>> {
-        let files = self.warehouse.store().list_with_delimiter(Some(&self.folder(shelf))).await?.objects;
+        let files = self.root.store().list_with_delimiter(Some(&self.folder(shelf))).await?.objects;
         let reads = stream::iter(files).map(|file| async move { self.read(&file.location).await });
         Ok(reads.buffered(CONCURRENT_READS).collect().await)
     }
 
     /// Returns false if a record of its name is there, and is not to be replaced.
-    pub async fn put(&self, shelf: Shelf<'_>, record: Record, replace: bool) -> Result<bool> {
+    pub async fn put(&self, shelf: Shelf<'_>, mut record: Record, replace: bool) -> Result<bool> {
+        let mut version = 1;
+        match record.content.default_catalog() {
+            Some(catalog) if *catalog == self.name => catalog.clear(),
+            Some(_) => version = 2,
+            None => {}
+        }
         let path = self.path(shelf, &record.name);
-        let bytes = serde_json::to_vec_pretty(&Versioned { version: FORMAT_VERSION, record });
+        let bytes = serde_json::to_vec_pretty(&Versioned { version, record });
         let bytes = bytes.map_err(|error| exec_datafusion_err!("{error}"))?;
-        let storage = self.warehouse.storage();
+        let storage = self.root.storage();
         if replace {
             storage.put(&path, bytes.into()).await.map(|()| true)
         } else {
@@ -70,13 +77,13 @@ impl Catalog {
     }
 
     pub async fn delete_record(&self, shelf: Shelf<'_>, name: &str) -> Result<()> {
-        let (storage, path) = (self.warehouse.storage(), self.path(shelf, name));
+        let (storage, path) = (self.root.storage(), self.path(shelf, name));
         storage.delete(vec![path.clone()]).await?;
         storage.sync_deletion(&path).await
     }
 
     async fn read(&self, path: &Path) -> Result<Option<Record>> {
-        let bytes = match self.warehouse.store().get(path).await {
+        let bytes = match self.root.store().get(path).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             other => other?.bytes().await?,
         };
@@ -89,11 +96,15 @@ impl Catalog {
                 "the catalog record {path} has format version {version}, from a newer Weir"
             );
         }
-        serde_json::from_value(record).map(Some).map_err(damaged)
+        let mut record: Record = serde_json::from_value(record).map_err(damaged)?;
+        if let Some(catalog) = record.content.default_catalog().filter(|it| it.is_empty()) {
+            catalog.clone_from(&self.name);
+        }
+        Ok(Some(record))
     }
 
     fn folder(&self, shelf: Shelf<'_>) -> Path {
-        let own = self.warehouse.root().clone().join("_weir");
+        let own = self.root.root().clone().join("_weir");
         match shelf {
             Shelf::Schemas => own.join("schemas"),
             Shelf::Clones => own.join("clones"),

@@ -27,6 +27,9 @@ pub(crate) struct CommitFile {
 
 impl CommitFile {
     pub(crate) async fn read(table: &Location, version: u64) -> Result<Option<Self>> {
+        if table.tail().is_some_and(|tail| version > tail.latest) {
+            return Ok(None);
+        }
         Self::read_at(table, &table.commit(version), version).await
     }
 
@@ -67,6 +70,10 @@ impl CommitFile {
     pub(crate) fn is_stray(&self, table: &Metadata) -> bool {
         self.header(TABLE_ID).is_some_and(|id| id != table.id)
             && table.created_time.is_none_or(|time| self.header(TABLE_CREATED).is_none_or(|own| own != time))
+    }
+
+    pub(crate) fn bytes(&self) -> Bytes {
+        self.bytes.clone()
     }
 
     pub(crate) fn text(&self) -> Cow<'_, str> {

@@ -33,7 +33,7 @@ const TABLE_BYTES: u64 = 16 << 10;
 const MAX_COMMITS_FOLLOWED: u64 = 200;
 const MAX_WAVE: u64 = 32;
 
-/// The cache of snapshots. It never serves one that the log has moved past.
+/// The cache of snapshots. It never serves one that the log has moved past, or that another lease has read.
 #[derive(Debug)]
 pub struct SnapshotCache(moka::sync::Cache<String, Arc<Slot>>);
 
@@ -58,17 +58,17 @@ impl SnapshotCache {
 
     /// The snapshot that was the newest when it was last asked for.
     pub fn last_seen(&self, location: &Location) -> Option<Arc<Snapshot>> {
-        self.0.get(location.url().as_str())?.newest.lock().clone()
+        self.0.get(&location.handle())?.newest.lock().clone()
     }
 
     /// The newest snapshot, or `None` if there is no Delta table at `location`.
     pub async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
-        let slot = self.0.get_with_by_ref(location.url().as_str(), Arc::default);
+        let slot = self.0.get_with(location.handle(), Arc::default);
         let before = slot.newest.lock().as_ref().map(Arc::downgrade);
-        let latest = slot.latest(location).await?;
+        let latest = slot.latest(&location.with_fresh_tail().await?).await?;
         if before.map(|it| it.as_ptr()) != latest.as_ref().map(Arc::as_ptr) {
             // An entry is weighed when it is put in.
-            self.0.insert(location.url().to_string(), slot);
+            self.0.insert(location.handle(), slot);
             self.0.run_pending_tasks();
         }
         Ok(latest)
@@ -128,7 +128,7 @@ pub async fn is_delta_table(location: &Location) -> Result<bool> {
 
 impl Slot {
     async fn latest(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
-        if let Some(snapshot) = self.refresh().await? {
+        if let Some(snapshot) = self.refresh(location).await? {
             return Ok(Some(snapshot));
         }
         self.newest.lock().take();
@@ -136,7 +136,7 @@ impl Slot {
             return Ok(None);
         }
         let _replaying = self.replaying.lock().await;
-        if let Some(snapshot) = self.refresh().await? {
+        if let Some(snapshot) = self.refresh(location).await? {
             return Ok(Some(snapshot));
         }
         let snapshot = replay(location, None, ReplayScope::Files).await?.into_snapshot()?;
@@ -144,16 +144,17 @@ impl Slot {
     }
 
     /// Advances the cached snapshot, unless the log has to be replayed.
-    async fn refresh(&self) -> Result<Option<Arc<Snapshot>>> {
+    async fn refresh(&self, location: &Location) -> Result<Option<Arc<Snapshot>>> {
         let Some(cached) = self.newest.lock().clone() else { return Ok(None) };
-        let location = &cached.location;
+        // A version that the catalog knows of must not be passed over, if its file has been cleaned up.
+        let is_whole = |version| location.tail().is_none_or(|tail| version >= tail.latest);
         let (is_logged, next) =
             tokio::join!(cached.is_still_logged(), CommitFile::read(location, cached.version + 1));
         if !is_logged? {
             return Ok(None);
         }
-        let Some(first) = next? else { return Ok(Some(cached)) };
-        let (mut state, mut followed) = (ReplayState::after(&cached), 1);
+        let Some(first) = next? else { return Ok(Some(cached).filter(|it| is_whole(it.version))) };
+        let (mut state, mut followed) = (ReplayState::after(&cached, location), 1);
         state.apply_commit(&first)?;
         // Mostly there is just one. The more there have been, the more are asked for at once.
         'waves: loop {
@@ -166,6 +167,9 @@ impl Slot {
             if followed > MAX_COMMITS_FOLLOWED {
                 return Ok(None);
             }
+        }
+        if !is_whole(state.version) {
+            return Ok(None);
         }
         let snapshot = Arc::new(state.into_snapshot()?);
         let mut slot = self.newest.lock();

@@ -71,7 +71,7 @@ pub(crate) async fn replay(
     version: Option<u64>,
     scope: ReplayScope,
 ) -> Result<ReplayState> {
-    let table = table.clone();
+    let (table, version) = (table.clone(), version.or(table.tail().map(|tail| tail.latest)));
     on_blocking_thread(async move {
         if let Some(hint) =
             hinted_checkpoint(&table).await.filter(|hint| version.is_none_or(|it| *hint <= it))
@@ -116,8 +116,8 @@ impl ReplayState {
         }
     }
 
-    /// The state from which the commits after `snapshot` go on.
-    pub(crate) fn after(snapshot: &Snapshot) -> Self {
+    /// The state from which the commits after `snapshot` go on, in the log of `table`.
+    pub(crate) fn after(snapshot: &Snapshot, table: &Location) -> Self {
         Self {
             version: snapshot.version,
             timestamp: snapshot.timestamp,
@@ -126,7 +126,7 @@ impl ReplayState {
             metadata: Some(snapshot.metadata.clone()),
             domains: snapshot.domains.clone(),
             files: Some(snapshot.files.clone()),
-            ..Self::new(&snapshot.location, ReplayScope::Files)
+            ..Self::new(table, ReplayScope::Files)
         }
     }
 
@@ -326,6 +326,7 @@ impl ReplayState {
     pub(crate) fn into_snapshot(self) -> Result<Snapshot> {
         if let Some(protocol) = &self.protocol {
             protocol.check_readable()?;
+            protocol.check_owner(&self.table)?;
         }
         let (metadata, protocol) =
             self.definition().map(|(metadata, protocol)| (metadata.clone(), protocol.clone()))?;

@@ -8,7 +8,9 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 use url::{Position, Url};
 
-use super::Store;
+use super::{Lease, LogTail, Ownership, Store};
+
+const STAGED: &str = "_staged_commits";
 
 /// A folder, with the store that holds it.
 #[derive(Clone)]
@@ -17,6 +19,9 @@ pub struct Location {
     url: Url,
     store: Store,
     root: Path,
+    /// A catalog's leave to use this folder, in place of the process's own access.
+    lease: Option<Arc<Lease>>,
+    ownership: Ownership,
 }
 
 impl Location {
@@ -41,7 +46,61 @@ impl Location {
         if !url.path().ends_with('/') {
             url.set_path(&format!("{}/", url.path()));
         }
-        Ok(Self { store: Store::of(&url)?, root: path_of(&url)?, url })
+        Ok(Self {
+            store: Store::of(&url)?,
+            root: path_of(&url)?,
+            url,
+            lease: None,
+            ownership: Ownership::Storage,
+        })
+    }
+
+    pub fn leased(self, lease: Arc<Lease>) -> Result<Self> {
+        Ok(Self { store: Store::leased(&self.url, &lease)?, lease: Some(lease), ..self })
+    }
+
+    pub fn lease(&self) -> Option<&Arc<Lease>> {
+        self.lease.as_ref()
+    }
+
+    /// Names the folder and the access to it, for plans and as the key of a cache. It holds no secret.
+    pub fn handle(&self) -> String {
+        // No URL has a space, so no user can write a path that is taken for one with a lease.
+        self.lease
+            .as_ref()
+            .map_or_else(|| self.url.to_string(), |lease| format!("{} {}", self.url, lease.id()))
+    }
+
+    /// The location of a [`Self::handle`], with the lease that `find` gives for an id.
+    pub fn of_handle(handle: &str, find: impl FnOnce(&str) -> Option<Arc<Lease>>) -> Result<Self> {
+        let Some((url, id)) = handle.split_once(' ') else { return Self::parse(handle) };
+        let lease = find(id).ok_or_else(|| plan_datafusion_err!("the access to {url} has ended"))?;
+        Self::parse(url)?.leased(lease)
+    }
+
+    pub fn with_ownership(self, ownership: Ownership) -> Self {
+        Self { ownership, ..self }
+    }
+
+    pub fn ownership(&self) -> &Ownership {
+        &self.ownership
+    }
+
+    /// With what its catalog knows of the log now, if one manages the table.
+    pub(crate) async fn with_fresh_tail(&self) -> Result<Self> {
+        let Ownership::Catalog(committer, _) = &self.ownership else { return Ok(self.clone()) };
+        Ok(self.clone().with_ownership(Ownership::Catalog(committer.clone(), committer.tail().await?.into())))
+    }
+
+    /// The log without any commit that is only staged, given that `version` is ratified.
+    pub(crate) fn published_through(&self, version: u64) -> Self {
+        let Ownership::Catalog(committer, _) = &self.ownership else { return self.clone() };
+        let tail = LogTail { latest: version, ..LogTail::default() };
+        self.clone().with_ownership(Ownership::Catalog(committer.clone(), tail.into()))
+    }
+
+    pub(crate) fn tail(&self) -> Option<&LogTail> {
+        if let Ownership::Catalog(_, tail) = &self.ownership { Some(tail) } else { None }
     }
 
     pub fn url(&self) -> &Url {
@@ -76,7 +135,8 @@ impl Location {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push(name);
         }
-        Self::from_url(url)
+        let child = Self::from_url(url)?;
+        Ok(Self { store: self.store.clone(), lease: self.lease.clone(), ..child })
     }
 
     /// The folder that holds this one, unless this is the top of its store.
@@ -111,13 +171,22 @@ impl Location {
     /// The store and the key of a path from the log.
     pub fn file(&self, logged: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         let url = self.resolve(logged)?;
-        Ok((Store::of(&url)?.objects, path_of(&url)?))
+        Ok((self.store_of(&url)?.objects, path_of(&url)?))
     }
 
-    /// Copies the file at `url`, which has `size` bytes, to a path of this folder as the log would have it.
-    pub async fn copy_in(&self, url: &Url, size: u64, logged: &str) -> Result<()> {
+    /// Whether this folder's lease holds for `url`.
+    pub fn covers(&self, url: &Url) -> bool {
+        self.lease.is_some() && self.contains(url)
+    }
+
+    fn store_of(&self, url: &Url) -> Result<Store> {
+        if self.covers(url) { Ok(self.store.clone()) } else { Store::of(url) }
+    }
+
+    /// Copies the file of `table` at `url`, which has `size` bytes, to a path of this folder as the log would have it.
+    pub async fn copy_in(&self, table: &Self, url: &Url, size: u64, logged: &str) -> Result<()> {
         let path = path_of(&self.resolve(logged)?)?;
-        self.store.copy(&Store::of(url)?, &path_of(url)?, size, &path).await?;
+        self.store.copy(&table.store_of(url)?, &path_of(url)?, size, &path).await?;
         self.store.sync(&self.root, &path).await
     }
 
@@ -156,7 +225,17 @@ impl Location {
         self.root.clone().join("_delta_log")
     }
 
+    /// The file that holds `version`. A catalog's word comes before a published file.
     pub(crate) fn commit(&self, version: u64) -> Path {
+        let staged = self.tail().and_then(|tail| tail.staged.get(&version));
+        staged.map_or_else(|| self.published_commit(version), |name| self.staged_commit(name))
+    }
+
+    pub(crate) fn staged_commit(&self, name: &str) -> Path {
+        self.log().join(STAGED).join(name)
+    }
+
+    pub(crate) fn published_commit(&self, version: u64) -> Path {
         self.log().join(format!("{version:020}.json"))
     }
 }

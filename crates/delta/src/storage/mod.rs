@@ -1,7 +1,11 @@
 //! Names folders, and writes and deletes files with the same guarantees on a local disk as in an
 //! object store.
 
+mod aws;
 mod cloud;
+mod committer;
+mod lease;
+mod leased;
 mod local;
 mod location;
 mod ranges;
@@ -24,6 +28,8 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::io::AsyncWriteExt;
 use url::{Position, Url};
 
+pub use self::committer::{Committer, LogTail, Ownership, Proposal};
+pub use self::lease::{CredentialSource, Credentials, Lease, Purpose, Secret};
 pub(crate) use self::local::rename_folder;
 pub use self::location::Location;
 pub(crate) use self::location::path_of;
@@ -62,9 +68,17 @@ impl Store {
         let bucket = &url[..Position::BeforePath];
         let connect = || match url.scheme() {
             "file" => Ok(Self { objects: Arc::new(LocalFileSystem::new()), kind: Kind::Local }),
-            scheme => cloud::connect(scheme, bucket),
+            scheme => cloud::connect(scheme, bucket, None),
         };
         STORES.try_get_with_by_ref(bucket, connect).map_err(DataFusionError::Shared)
+    }
+
+    /// A disk needs no credentials.
+    fn leased(url: &Url, lease: &Arc<Lease>) -> Result<Self> {
+        match url.scheme() {
+            "file" => Self::of(url),
+            scheme => cloud::connect_leased(scheme, &url[..Position::BeforePath], lease),
+        }
     }
 
     /// Each of `ranges` of a file. A remote one takes one request for ranges that lie close together.

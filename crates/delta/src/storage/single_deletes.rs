@@ -14,10 +14,11 @@ use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};
 use object_store::azure::{AzureAuthorizer, AzureCredentialProvider};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-    ReqwestConnector,
 };
 use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt};
+
+use super::replies::shared_client;
 
 #[derive(Clone)]
 pub(super) struct Deleter(Arc<dyn ObjectStore>);
@@ -43,7 +44,7 @@ pub(super) enum DeleteConnector {
 
 impl HttpConnector for DeleteConnector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Transport(self.clone(), ReqwestConnector::default().connect(options)?)))
+        Ok(HttpClient::new(Transport(self.clone(), shared_client(options)?)))
     }
 }
 

@@ -12,9 +12,7 @@ use datafusion_common::Result;
 use http::HeaderValue;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, ETAG, LAST_MODIFIED};
 use object_store::aws::{AmazonS3, AwsAuthorizer, AwsCredentialProvider};
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
-};
+use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectStore};
@@ -22,6 +20,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use weir_error::ErrorClass;
 
+use super::replies::shared_client;
 use super::single_deletes::failed;
 
 /// Only Weir's own uploads are touched, since another engine may keep one open for long.
@@ -108,7 +107,7 @@ pub(super) struct ListConnector {
 
 impl HttpConnector for ListConnector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Transport(self.clone(), ReqwestConnector::default().connect(options)?)))
+        Ok(HttpClient::new(Transport(self.clone(), shared_client(options)?)))
     }
 }
 

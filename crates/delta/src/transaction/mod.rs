@@ -1,12 +1,13 @@
 //! The commit loop, which every statement that changes a table goes through.
 
 mod conflict;
+mod staged;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion_common::{Result, exec_err, plan_err};
+use datafusion_common::{Result, exec_err, not_impl_err, plan_err};
 use itertools::Itertools;
 use serde_json::json;
 use weir_error::ErrorClass;
@@ -21,7 +22,7 @@ use crate::pruning::PruningPredicate;
 use crate::row_tracking::{self, assign_row_ids};
 use crate::schema::Layout;
 use crate::snapshot::Snapshot;
-use crate::storage::Location;
+use crate::storage::{Location, Ownership};
 
 /// Versions that one commit may lose to others before it gives up.
 const MAX_LOST_RACES: u64 = 10_000;
@@ -97,8 +98,27 @@ impl Transaction {
         self
     }
 
+    /// Refuses what the table's owner does not let Weir commit.
+    pub fn check_owner(&self) -> Result<()> {
+        let (metadata, protocol) = self.definition()?;
+        protocol.check_owner(&self.location)?;
+        let redefines = |action: &Action| {
+            matches!(action, Action::Metadata(_) | Action::Protocol(_) | Action::DomainMetadata(_))
+        };
+        match self.location.ownership() {
+            Ownership::Catalog(..) if self.actions.iter().any(redefines) => not_impl_err!(
+                "a change to the columns, the properties or the identity values of a managed table; make it through its catalog"
+            ),
+            Ownership::Catalog(..) if !metadata.configuration.is_on(keys::IN_COMMIT_TIMESTAMPS) => {
+                not_impl_err!("a write to a managed table without {}", keys::IN_COMMIT_TIMESTAMPS)
+            }
+            ownership => ownership.check_writable(),
+        }
+    }
+
     /// `filter` narrows the read set, if another commit comes first.
     pub async fn commit(self, filter: &dyn FileFilter) -> Result<CommitResult> {
+        self.check_owner()?;
         let (metadata, protocol) = self.definition()?;
         protocol.check_writable()?;
         let removes_data =
@@ -129,16 +149,32 @@ impl Transaction {
             row_domain: self.base.as_ref().and_then(|base| base.domains.get(row_tracking::DOMAIN).cloned()),
             strays: self.base.as_ref().map(|base| base.strays.clone()).unwrap_or_default(),
         };
-        let mut checker = None;
+        let (mut checker, mut log) =
+            (None, self.base.as_ref().map_or(&self.location, |it| &it.location).clone());
         for _ in 0..MAX_LOST_RACES {
-            let put = self
-                .location
-                .storage()
-                .create(&self.location.commit(head.version), self.render(&id, &head)?)
-                .await;
+            let bytes = self.render(&id, &head)?;
+            let put = match log.ownership() {
+                // The catalog has already named another winner.
+                Ownership::Catalog(_, tail) if tail.latest >= head.version => Ok(false),
+                Ownership::Catalog(committer, _) => {
+                    staged::propose(&log, &**committer, head.version, bytes).await
+                }
+                _ => log.storage().create(&log.commit(head.version), bytes).await,
+            };
             if !matches!(put, Ok(true)) {
                 // A put whose reply was lost may have landed, so only the log can say who won.
-                let Some(file) = CommitFile::read(&self.location, head.version).await? else {
+                if log.tail().is_some_and(|tail| tail.latest < head.version) {
+                    let unknown =
+                        format!("cannot tell whether this statement committed version {}", head.version);
+                    log = log.with_fresh_tail().await.map_err(|error| error.context(unknown))?;
+                }
+                let Some(file) = CommitFile::read(&log, head.version).await? else {
+                    if log.tail().is_some() && put.is_ok() {
+                        return exec_err!(
+                            "the catalog refused version {}, and has no other in its place",
+                            head.version
+                        );
+                    }
                     put?;
                     continue;
                 };
@@ -169,8 +205,10 @@ impl Transaction {
                     head.advance(file.timestamp(), theirs);
                     continue;
                 }
-                // The commit can be read, but on a local disk this error means that it may not be durable.
-                if self.location.local_path().is_some() {
+                if let Ownership::Catalog(committer, _) = log.ownership() {
+                    staged::publish_tail(&log, &**committer).await;
+                } else if self.location.local_path().is_some() {
+                    // The commit can be read, but this error means that it may not be durable.
                     put?;
                 }
             }
@@ -216,8 +254,11 @@ impl Transaction {
         }
         let interval = metadata.configuration.parse(keys::CHECKPOINT_INTERVAL).unwrap_or(CHECKPOINT_INTERVAL);
         if head.version > 0 && (head.version.is_multiple_of(interval) || self.retypes_partitions()?) {
-            write_checkpoint(&self.location, head.version).await?;
-            clean_log(&self.location, &metadata.configuration).await?;
+            // It takes the version from its published file, and fails if there is none, as the protocol asks.
+            write_checkpoint(&self.location.published_through(head.version), head.version).await?;
+            if self.location.tail().is_none() {
+                clean_log(&self.location, &metadata.configuration).await?;
+            }
         }
         Ok(())
     }

@@ -274,7 +274,7 @@ impl TableProvider for DeltaTable {
             id: scans.len() as u32,
             table: self.name.clone(),
             table_id: self.snapshot.logged_id().map(Into::into),
-            location: self.snapshot.location.url().to_string(),
+            location: self.snapshot.location.handle(),
             layout: self.snapshot.layout.clone(),
             zone: self.zone.clone(),
             reading: self.reading.clone(),

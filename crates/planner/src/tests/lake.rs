@@ -63,6 +63,10 @@ impl Resolver for Lake {
         Ok(None)
     }
 
+    fn current_catalog(&self) -> &str {
+        "weir"
+    }
+
     fn current_schema(&self) -> &str {
         "default"
     }

@@ -35,12 +35,7 @@ fn plan(lake: &Lake, sql: &str, options: &JoinOptions) -> LogicalPlan {
     let (parsed, context) =
         (parse(sql, DoubleQuotes::Names).unwrap(), planner.sql_context(Vec::new(), Default::default()));
     let Statement::Query(query) = parsed.tree else { panic!("{sql} is no query") };
-    let binder = Binder::new(
-        &context,
-        lake,
-        NameScope { schema: "default", view_depth: 0, is_in_stored_view: false },
-        &parsed.spellings,
-    );
+    let binder = Binder::new(&context, lake, NameScope::new("weir", "default"), &parsed.spellings);
     let bound = futures::executor::block_on(binder.query(*query)).unwrap();
     plan_joins(planner.optimize(&bound.plan).unwrap(), options, planner.state()).unwrap()
 }

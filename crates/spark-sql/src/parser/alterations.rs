@@ -156,7 +156,8 @@ impl StatementParser<'_> {
             Some(format) if format.eq_ignore_ascii_case("delta") && name.contains('/') => {
                 TableName::Path(name)
             }
-            schema => TableName::Named { schema, name },
+            _ if path.len() > 1 => return self.expected("at most a catalog, a schema, a table and a column"),
+            schema => TableName::Named { catalog: path.pop(), schema, name },
         };
         Ok(Statement::Alter {
             table,

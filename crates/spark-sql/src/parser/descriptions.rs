@@ -4,7 +4,7 @@ use datafusion_common::{Result, plan_err};
 use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::StatementParser;
-use crate::names::TableName;
+use crate::names::{SchemaName, TableName};
 use crate::statement::{Description, Show, Statement};
 
 impl StatementParser<'_> {
@@ -15,6 +15,7 @@ impl StatementParser<'_> {
             return self.show_functions(words.trim_end_matches(" functions"));
         }
         let subjects = [
+            "catalogs",
             "schemas",
             "databases",
             "tables",
@@ -29,9 +30,10 @@ impl StatementParser<'_> {
             "advice",
         ];
         Ok(match self.one_of(&subjects) {
+            Some("catalogs") => Show::Catalogs { pattern: self.pattern()? },
             Some("schemas" | "databases") => {
-                self.one_of(&["in", "from"]).map(|_| self.catalog_name()).transpose()?;
-                Show::Schemas { pattern: self.pattern()? }
+                let catalog = self.one_of(&["in", "from"]).map(|_| self.name()).transpose()?;
+                Show::Schemas { catalog, pattern: self.pattern()? }
             }
             Some(what @ ("tables" | "views")) => Show::Tables {
                 schema: self.in_schema()?,
@@ -56,7 +58,7 @@ impl StatementParser<'_> {
             }
             None => {
                 return self.expected(
-                    "SCHEMAS, TABLES, VIEWS, TABLE EXTENDED, CREATE TABLE, COLUMNS, PARTITIONS, FUNCTIONS, \
+                    "CATALOGS, SCHEMAS, TABLES, VIEWS, TABLE EXTENDED, CREATE TABLE, COLUMNS, PARTITIONS, FUNCTIONS, \
                      TBLPROPERTIES, INDEXES or ADVICE",
                 );
             }
@@ -65,18 +67,22 @@ impl StatementParser<'_> {
 
     fn show_columns(&mut self) -> Result<Show> {
         self.one_of(&["in", "from"]).map_or_else(|| self.expected("IN"), Ok)?;
+        let agree = |a: Option<&String>, b: Option<&String>| {
+            a.zip(b).is_none_or(|(a, b)| a.to_lowercase() == b.to_lowercase())
+        };
         Ok(Show::Columns(match (self.table_name()?, self.in_schema()?) {
             (table, None) => table,
-            (TableName::Named { schema: own, name }, Some(schema))
-                if own.as_ref().is_none_or(|own| own.to_lowercase() == schema.to_lowercase()) =>
+            (TableName::Named { catalog, schema: own, name }, Some(schema))
+                if agree(own.as_ref(), Some(&schema.name))
+                    && agree(catalog.as_ref(), schema.catalog.as_ref()) =>
             {
-                TableName::Named { schema: Some(schema), name }
+                TableName::Named { catalog: catalog.or(schema.catalog), schema: Some(schema.name), name }
             }
-            (table, Some(schema)) => return plan_err!("{table} is not in the schema {schema}"),
+            (table, Some(schema)) => return plan_err!("{table} is not in the schema {}", schema.name),
         }))
     }
 
-    fn in_schema(&mut self) -> Result<Option<String>> {
+    fn in_schema(&mut self) -> Result<Option<SchemaName>> {
         self.one_of(&["in", "from"]).map(|_| self.schema_name()).transpose()
     }
 

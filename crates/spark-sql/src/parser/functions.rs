@@ -87,7 +87,7 @@ impl StatementParser<'_> {
         let is_extended =
             self.inner.peek_nth_token_ref(1).token != Token::EOF && self.consume_words("extended");
         let name = match self.peek_string() {
-            true => TableName::Named { schema: None, name: self.value()? },
+            true => TableName::bare(&self.value()?),
             false => self.table_name()?,
         };
         Ok(Statement::Show(Show::Function { name, is_extended }))

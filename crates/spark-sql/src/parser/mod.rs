@@ -22,7 +22,7 @@ use weir_delta::Column;
 
 use crate::grammar::SparkGrammar;
 use crate::lexer::{Cursor, tokenize};
-use crate::names::{CATALOG, TableName};
+use crate::names::{SchemaName, TableName};
 use crate::spellings::{DoubleQuotes, Spellings};
 use crate::statement::*;
 use crate::texts::TextChange;
@@ -217,6 +217,12 @@ impl StatementParser<'_> {
     }
 
     fn set(&mut self) -> Result<Statement> {
+        if self.peek_words("catalog")
+            && self.inner.peek_nth_token_ref(2).token == Token::EOF
+            && self.inner.peek_nth_token_ref(1).token != Token::EOF
+        {
+            return self.use_schema();
+        }
         if self.consume_words("time zone local") {
             return Ok(Statement::Reset(Some("spark.sql.session.timeZone".into())));
         }
@@ -271,12 +277,11 @@ impl StatementParser<'_> {
     fn use_schema(&mut self) -> Result<Statement> {
         if self.inner.peek_nth_token_ref(1).token != Token::EOF {
             if self.consume_words("catalog") {
-                self.catalog_name()?;
-                return Ok(Statement::Use(None));
+                return Ok(Statement::UseCatalog(self.value()?));
             }
             self.one_of(&["schema", "database"]);
         }
-        Ok(Statement::Use(Some(self.schema_name()?)))
+        Ok(Statement::Use(self.schema_name()?))
     }
 
     /// Whether `phrase` comes next.
@@ -420,23 +425,9 @@ impl StatementParser<'_> {
         TableName::of(&self.inner.parse_object_name(false)?, &self.spellings)
     }
 
-    fn catalog_name(&mut self) -> Result<()> {
-        match self.name()? {
-            name if name.eq_ignore_ascii_case(CATALOG) => Ok(()),
-            name => plan_err!("there is no catalog {name}; the only one is {CATALOG}"),
-        }
-    }
-
-    fn schema_name(&mut self) -> Result<String> {
+    fn schema_name(&mut self) -> Result<SchemaName> {
         match self.table_name()? {
-            TableName::Named { schema, name }
-                if schema.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(CATALOG)) =>
-            {
-                Ok(name)
-            }
-            TableName::Named { schema: Some(catalog), .. } => {
-                plan_err!("there is no catalog {catalog}; the only one is {CATALOG}")
-            }
+            TableName::Named { catalog: None, schema, name } => Ok(SchemaName { catalog: schema, name }),
             other => plan_err!("{other} is not the name of a schema"),
         }
     }

@@ -20,7 +20,6 @@ use weir_spark_functions::reference::WINDOWS;
 
 use self::literals::{join_sign, narrow_arguments, narrow_literal, typed_number};
 use crate::generators::{GENERATOR, is_generator};
-use crate::names::CATALOG;
 use crate::resolver::Resolver;
 use crate::spellings::Spellings;
 use crate::sql_functions::SqlCalls;
@@ -74,7 +73,7 @@ impl Rewriter<'_> {
         }
         let Some(declared) = calls::check(given)? else { return Ok(()) };
         let value = match declared.names[0] {
-            "current_catalog" => CATALOG,
+            "current_catalog" => self.resolver.current_catalog(),
             "current_database" => self.resolver.current_schema(),
             "current_user" => self.resolver.current_user(),
             // DataFusion counts rows in 64 bits.
