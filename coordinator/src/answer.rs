@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use datafusion::common::Result;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 use weir_error::Error;
+use weir_spark_functions::for_client;
 use weir_worker::Batches;
 
 pub struct Answer {
@@ -26,19 +26,19 @@ impl Answer {
         Reply { rows, affected: 0 }.into()
     }
 
-    pub(crate) fn of_query(schema: SchemaRef, batches: Batches) -> Self {
-        let wanted = schema.clone();
+    pub(crate) fn of_query(schema: SchemaRef, batches: Batches, zone: &str) -> Self {
+        let (wanted, zone) = (schema.clone(), zone.to_owned());
         let batches = batches.map(move |batch| {
-            let (batch, strict) = (batch?, CastOptions { safe: false, ..Default::default() });
+            let batch = batch?;
             let columns = batch
                 .columns()
                 .iter()
                 .zip(wanted.fields())
-                .map(|(it, field)| cast_with_options(it, field.data_type(), &strict));
+                .map(|(it, field)| for_client(it, field.data_type(), &zone));
             let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Result::<_>::Ok(RecordBatch::try_new_with_options(
                 wanted.clone(),
-                columns.collect::<Result<_, _>>()?,
+                columns.collect::<Result<_>>()?,
                 &rows,
             )?)
         });
@@ -62,6 +62,7 @@ fn client_type(kind: &DataType) -> DataType {
     };
     match kind {
         Utf8View | LargeUtf8 => Utf8,
+        _ if weir_delta::is_variant(kind) => Utf8,
         BinaryView | LargeBinary => Binary,
         UInt64 | UInt32 => Int64,
         Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),

@@ -90,6 +90,17 @@ fn json_paths(json: &str, path: &str) {
     for name in ["get_json_object", "weir_json_path", "json_tuple"] {
         drop(call(name, vec![json.into(), path.into()]));
     }
+    if let Ok(variant) = call("parse_json", vec![json.into()]) {
+        drop(call("variant_get", vec![variant.clone(), path.into(), "string".into()]));
+        drop(call("schema_of_variant", vec![variant]));
+    }
+    // Any bytes, as a damaged file may hold them.
+    let parts = [path, json].map(|it| ScalarValue::Binary(Some(it.into())).to_array());
+    if let [Ok(metadata), Ok(value)] = parts {
+        let variant =
+            arrow::array::StructArray::new(weir_delta::variant_fields(), vec![metadata, value], None);
+        drop(call("to_json", vec![ScalarValue::Struct(variant.into())]));
+    }
     drop(call("schema_of_json", vec![json.into()]));
     drop(call(
         "from_json",

@@ -103,6 +103,7 @@ pub(crate) fn clustering_names(snapshot: &Snapshot) -> Result<Vec<String>> {
 pub(crate) fn shown_type(kind: &DataType) -> Type {
     let inner = |field: &Field| shown_type(field.data_type());
     match kind {
+        _ if weir_delta::is_variant(kind) => Type::Primitive("variant".into()),
         DataType::List(element) => Nested::Array { element_type: inner(element), contains_null: true }.into(),
         DataType::Struct(fields) => {
             Nested::Struct { fields: fields.iter().map(|it| Column::of(it.name(), inner(it))).collect() }

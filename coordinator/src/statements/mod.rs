@@ -166,5 +166,5 @@ async fn query_answer(
 pub(crate) fn answer_of(context: &Context, plan: LogicalPlan, names: &[String]) -> Answer {
     let (schema, runner) = (Answer::schema_for(names, plan.schema().inner()), context.runner().clone());
     let batches = stream::once(catch_panics(async move { runner.run(&plan, &Ok).await })).try_flatten();
-    Answer::of_query(schema, batches.boxed())
+    Answer::of_query(schema, batches.boxed(), context.zone())
 }

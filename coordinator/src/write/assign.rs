@@ -5,7 +5,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::core::expr_fn::{get_field, nullif};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::sql::sqlparser::ast;
-use weir_delta::{Column, ColumnPath, Layout};
+use weir_delta::{Column, ColumnPath, Layout, is_variant};
 use weir_spark_functions as functions;
 use weir_spark_sql::{BoundQuery, call};
 
@@ -163,6 +163,12 @@ pub(super) fn cast(value: Expr, schema: &DFSchema, column: &Column, wanted: &Dat
     match given {
         _ if given == *wanted => Ok(value),
         DataType::Null => Ok(lit(ScalarValue::try_from(wanted)?)),
+        _ if is_variant(&given) != is_variant(wanted) => plan_err!(
+            "the column {} is of type {}, and cannot store a value of type {}; use parse_json, to_variant_object or CAST",
+            column.name,
+            column.kind,
+            functions::type_name(&given).to_lowercase()
+        ),
         _ if given.is_string() && wanted.is_string() => value.cast_to(wanted, schema),
         _ if !is_absurd && (wanted.is_nested() || arrow::compute::can_cast_types(&given, wanted)) => {
             Ok(functions::store().call(vec![value, lit(ScalarValue::try_from(wanted)?), lit(&column.name)]))

@@ -88,7 +88,7 @@ impl Target {
             );
         }
         if let Some(column) =
-            layout.partitions.iter().map(|&at| &layout.columns[at]).find(|it| it.kind.nested().is_some())
+            layout.partitions.iter().map(|&at| &layout.columns[at]).find(|it| it.kind.is_composite())
         {
             return plan_err!(
                 "a table cannot be partitioned by {}, which is of type {}",
@@ -140,7 +140,7 @@ impl Target {
             let problem = match steps.last() {
                 _ if self.layout.partitions.contains(&path.column) => "is a partition column",
                 _ if columns.contains(&path) => "is named twice",
-                Some(leaf) if leaf.kind.nested().is_some() || leaf.kind.is("binary") => {
+                Some(leaf) if leaf.kind.is_composite() || leaf.kind.is("binary") => {
                     "has a type without statistics"
                 }
                 _ if !with_stats.contains(&path) => "has no statistics; see delta.dataSkippingNumIndexedCols",

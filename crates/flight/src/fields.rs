@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use weir_delta::{Column, Identity};
+use weir_delta::{Column, Identity, lacking_type};
 
 fn with(field: Field, key: &str, value: impl ToString) -> Field {
     let mut metadata = field.metadata().clone();
@@ -35,7 +35,8 @@ pub(crate) fn of_parameters(schema: &Schema) -> SchemaRef {
 
 /// `None` if Weir lacks the column's type.
 pub(crate) fn of_column(column: &Column, zone: &str) -> Option<Field> {
-    let kind = column.query_type(zone).ok()?;
+    let shown = Column::of(&column.name, column.kind.with_text_for_variants());
+    let kind = shown.query_type(zone).ok().filter(|it| lacking_type(it).is_none())?;
     let field =
         Field::new(&column.name, if kind.is_string() { DataType::Utf8 } else { kind }, column.nullable);
     let facts = [

@@ -49,7 +49,7 @@ fn members_of(fields: &Fields) -> Result<Members> {
 fn shape_of(kind: &DataType) -> Result<Shape> {
     Ok(match kind {
         DataType::Null => Shape::Null,
-        DataType::Struct(fields) => Shape::Struct(members_of(fields)?),
+        DataType::Struct(fields) if !weir_delta::is_variant(kind) => Shape::Struct(members_of(fields)?),
         DataType::List(element) => Shape::Array(shape_of(element.data_type())?.into()),
         DataType::Map(entries, _)
             if let DataType::Struct(pair) = entries.data_type()

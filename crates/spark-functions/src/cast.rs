@@ -15,12 +15,14 @@ use itertools::Itertools;
 use weir_delta::text::{
     instant_of, java_float, local_time, parse_boolean, parse_date, parse_timestamp_micros,
 };
-use weir_delta::{LOCAL_DATE, Zone, is_fixed_zone};
+use weir_delta::{LOCAL_DATE, Zone, is_fixed_zone, is_variant};
 
 use crate::collections::casts::{FieldMatch, cast_nested};
+use crate::collections::types::sql_name;
 use crate::intervals::casts as interval_casts;
 use crate::intervals::is_interval;
 use crate::udf::{scalar_udf, zone_of};
+use crate::variant;
 
 const MICROS: i64 = 1_000_000;
 
@@ -30,6 +32,7 @@ pub fn differs_from_arrow(from: &DataType, to: &DataType, zone: &str) -> bool {
     let is_local = |kind: &DataType| matches!(kind, Date32 | Timestamp(_, None));
     match (from, to) {
         _ if from.is_null() || from == to => false,
+        _ if is_variant(from) || is_variant(to) => true,
         (List(_), List(_)) | (Map(..), Map(..)) | (Struct(_), Struct(_)) => true,
         _ if is_interval(from) || is_interval(to) => true,
         (Timestamp(..), _) if to.is_numeric() || to.is_string() => true,
@@ -77,7 +80,17 @@ pub fn store() -> Arc<ScalarUDF> {
 fn run(call: &ScalarFunctionArgs, is_strict: bool, matching: FieldMatch) -> Result<ColumnarValue> {
     let caster = Caster { zone: zone_of(call)?, is_strict };
     let cast = |values: &ArrayRef| {
-        cast_nested(values, call.return_type(), matching, &|it, to| caster.checked(it, to))
+        cast_nested(values, call.return_type(), matching, &|it, to| {
+            let from = it.data_type();
+            if matching == FieldMatch::ByName && !from.is_null() && is_variant(from) != is_variant(to) {
+                return exec_err!(
+                    "{} is not stored as {} without parse_json or a CAST",
+                    sql_name(from),
+                    sql_name(to)
+                );
+            }
+            caster.checked(it, to)
+        })
     };
     Ok(match &call.args[0] {
         ColumnarValue::Array(values) => cast(values)?.into(),
@@ -101,6 +114,9 @@ impl Caster {
     }
 
     fn checked(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        if is_variant(values.data_type()) {
+            return variant::cast_variants(values, to, self);
+        }
         let result = self.or_null(values, to)?;
         if self.is_strict && result.logical_null_count() > values.logical_null_count() {
             let row = (0..values.len())
@@ -125,6 +141,7 @@ impl Caster {
         let millionths = || arrow::compute::cast(values, &Decimal128(18, 6));
         match (from, to) {
             (Null, _) => Ok(new_null_array(to, values.len())),
+            _ if is_variant(to) => variant::of_values(values, false),
             _ if is_interval(from) || is_interval(to) => interval_casts::or_null(values, to, None),
             _ if from.is_string() && !to.is_string() && !matches!(to, Binary | BinaryView) => {
                 let texts = arrow::compute::cast(values, &Utf8View)?;
@@ -219,6 +236,7 @@ impl Caster {
                 .as_string::<i32>()
                 .value(0)
                 .into(),
+            kind if is_variant(kind) => self.text(&self.nested(&values.slice(row, 1), &Utf8)?, 0)?,
             List(_) => format!("[{}]", joined(&values.as_list::<i32>().value(row))?.join(", ")),
             Struct(_) => {
                 let fields: Vec<_> =

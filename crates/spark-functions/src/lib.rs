@@ -26,6 +26,7 @@ mod strings;
 mod typed;
 mod udf;
 mod value_writer;
+mod variant;
 
 pub use aggregates::{
     aggregate_named, implicit_type, real_aggregate, sliding_aggregate, uncoerced_aggregate,
@@ -47,3 +48,4 @@ pub use sealed::{scalar_functions, seal_lambdas};
 pub use typed::{fits, fitted, padded, padded_type};
 pub use udf::scalar_udf;
 pub use value_writer::ValueWriter;
+pub use variant::{for_client, unshredded};

@@ -11,7 +11,9 @@ use datafusion_expr::{AggregateUDF, HigherOrderUDF, ReturnFieldArgs, ScalarUDF, 
 use crate::cast::{cast, local_date, store};
 use crate::check::ensure;
 use crate::udf::public_udf;
-use crate::{aggregates, arithmetic, collections, csv, dates, floats, json, lambdas, strings, typed};
+use crate::{
+    aggregates, arithmetic, collections, csv, dates, floats, json, lambdas, strings, typed, variant,
+};
 
 /// Spark's functions that are left to DataFusion, whose versions mean the same and which its
 /// optimizer and the file index can see through.
@@ -31,6 +33,7 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
             floats::all(),
             json::all(),
             strings::all(),
+            variant::all(),
         ]
         .concat(),
     );

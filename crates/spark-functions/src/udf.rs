@@ -182,6 +182,7 @@ pub(crate) fn type_name(kind: &DataType) -> String {
     use DataType::*;
     match kind {
         Null => "void".into(),
+        _ if weir_delta::is_variant(kind) => "variant".into(),
         Interval(IntervalUnit::YearMonth) => "interval year to month".into(),
         Interval(_) => "interval".into(),
         Duration(_) => "interval day to second".into(),

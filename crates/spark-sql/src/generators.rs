@@ -2,7 +2,7 @@
 
 use datafusion_sql::sqlparser::ast::ObjectName;
 
-pub(crate) const NAMES: [&str; 8] = [
+pub(crate) const NAMES: [&str; 10] = [
     "explode",
     "explode_outer",
     "posexplode",
@@ -11,6 +11,8 @@ pub(crate) const NAMES: [&str; 8] = [
     "inline_outer",
     "stack",
     "json_tuple",
+    "variant_explode",
+    "variant_explode_outer",
 ];
 /// Put before the name of a generator that stands where it makes rows, so that it is taken for no function.
 pub(crate) const GENERATOR: &str = "__weir_";

@@ -59,9 +59,9 @@ impl Spellings {
             .clone()
     }
 
-    /// How the next word from `place` on that is `lower` was typed, for a name that has lost its own place.
-    pub(crate) fn next(&self, place: Location, lower: &str) -> Option<&String> {
-        self.words.range(place..).map(|it| it.1).find(|typed| typed.to_lowercase() == lower)
+    /// Where and how the next word from `place` on that is `lower` was typed, for a name that has lost its own place.
+    pub(crate) fn next(&self, place: Location, lower: &str) -> Option<(&Location, &String)> {
+        self.words.range(place..).find(|it| it.1.to_lowercase() == lower)
     }
 
     pub(crate) fn guessed_strings(&self, tree: &impl Visit) -> GuessedStrings {

@@ -100,6 +100,7 @@ pub(crate) fn primitive_type(typed: &Sql, zone: &str) -> Result<Option<DataType>
         }
         Sql::Custom(name, _) => match name.to_string().as_str() {
             "void" => DataType::Null,
+            "variant" => weir_delta::variant_type(),
             "byte" => DataType::Int8,
             "short" => DataType::Int16,
             "long" => DataType::Int64,

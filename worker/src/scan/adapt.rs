@@ -11,7 +11,7 @@ use arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, exec_err};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use weir_delta::{Column, ColumnMapping, Nested, Type, Zone};
-use weir_spark_functions::{cast_values, with_canonical_nans};
+use weir_spark_functions::{cast_values, unshredded, with_canonical_nans};
 
 /// The position of `column` among a file's `fields`.
 pub(super) fn locate(fields: &Fields, column: &Column, mapping: ColumnMapping) -> Result<Option<usize>> {
@@ -39,7 +39,10 @@ pub(super) fn adapt_column(
     let unfit = || exec_err!("the file holds {} where the table has {kind}", array.data_type());
     Ok(match (kind.nested(), wanted) {
         _ if array.data_type().is_null() => new_null_array(wanted, array.len()),
-        (None, _) if array.data_type().is_nested() => return unfit(),
+        (None, _) if let Some(stored) = array.as_struct_opt().filter(|_| kind.is("variant")) => {
+            unshredded(stored)?
+        }
+        (None, _) if array.data_type().is_nested() || wanted.is_nested() => return unfit(),
         (None, _) if let Some(zone) = zone.filter(|_| !is_stored_as(array.data_type(), kind)) => {
             let is_number = |it: &DataType| it.is_numeric() || *it == DataType::Boolean;
             let given = array.data_type();

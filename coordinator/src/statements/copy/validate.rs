@@ -28,7 +28,8 @@ pub(super) async fn validate(
     let plan = context.planner().optimize(&plan)?;
     let batches = Writer::new(context, &target, constraints_of(context, &target)?)?.checked(&plan).await?;
     let names = target.layout.columns.iter().map(|it| it.name.clone()).collect_vec();
-    let mut answer = Answer::of_query(Answer::schema_for(&names, plan.schema().inner()), batches);
+    let mut answer =
+        Answer::of_query(Answer::schema_for(&names, plan.schema().inner()), batches, context.zone());
     let (mut preview, mut room) = (Vec::new(), PREVIEW_ROWS);
     while let Some(batch) = answer.batches.try_next().await? {
         let count = batch.num_rows().min(room);

@@ -48,7 +48,7 @@ pub(super) async fn export(context: &Context, binder: Binder<'_>, statement: &Ex
     }
     let mut layout = Layout { columns: context.resolver().columns_of(&rows)?, ..Layout::default() };
     layout.partitions = partition_by.iter().map(|name| layout.find(name)).try_collect()?;
-    let is_plain = |at: &usize| layout.columns[*at].kind.nested().is_none();
+    let is_plain = |at: &usize| !layout.columns[*at].kind.is_composite();
     if !layout.partitions.iter().all(is_plain)
         || !layout.partitions.iter().all_unique()
         || layout.partitions.len() == layout.columns.len()

@@ -29,7 +29,7 @@ pub async fn read_footer(table: &Location, add: &Add) -> Result<Footer> {
     let metadata = Arc::new(ParquetMetaDataReader::decode_metadata(&bytes).map_err(unreadable)?);
     let typed = with_preferred_types(metadata.clone(), false)
         .map_err(|error| error.context(format!("cannot read {}", add.path)))?;
-    Ok(Footer { metadata, fields: typed.schema().fields().clone() })
+    Ok(Footer { metadata, fields: typed.schema().fields().iter().map(crate::types::with_variants).collect() })
 }
 
 /// `field`, which is or lies in the column `name`, with the type that Spark reads it as.

@@ -3,12 +3,12 @@
 use arrow::array::{Array, ArrayRef, make_array};
 use datafusion_common::Result;
 
-/// Applies `change` to each array within `array` that is not nested. It must keep their types.
+/// Applies `change` to each array within `array` that is not nested, or is a variant. It must keep their types.
 pub(crate) fn map_leaves(
     array: &ArrayRef,
     change: &mut dyn FnMut(&ArrayRef) -> Result<ArrayRef>,
 ) -> Result<ArrayRef> {
-    if !array.data_type().is_nested() {
+    if !array.data_type().is_nested() || super::is_variant(array.data_type()) {
         return change(array);
     }
     let data = array.to_data();

@@ -5,6 +5,7 @@ mod leaves;
 mod lengths;
 mod lineage;
 mod merge;
+mod opaque;
 mod tracked;
 mod validate;
 
@@ -21,6 +22,9 @@ pub(crate) use self::leaves::map_leaves;
 pub use self::lengths::{Length, MAX_CHAR_LENGTH};
 pub use self::lineage::LINEAGE;
 pub use self::merge::merge_columns;
+pub(crate) use self::opaque::with_variants;
+use self::opaque::{annotated, stand_in_for, stored_variant};
+pub use self::opaque::{holds_variant, is_variant, lacking_type, variant_fields, variant_type};
 pub(crate) use self::tracked::TRACKED_MARK;
 pub use self::tracked::Tracked;
 use crate::lenient::{flag, or_default, yes};
@@ -48,8 +52,7 @@ pub struct Column {
     pub metadata: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Type {
     Primitive(String),
     Nested(Box<Nested>),
@@ -131,11 +134,12 @@ impl Column {
         let kind =
             self.kind.arrow(zone, file).map_err(|error| error.context(format!("column {}", self.name)))?;
         let field = Field::new(self.physical_name(file.unwrap_or(ColumnMapping::None)), kind, true);
-        Ok(match (file, self.id()) {
+        let field = match (file, self.id()) {
             (Some(ColumnMapping::Name | ColumnMapping::Id), Some(id)) => field
                 .with_metadata([(parquet::arrow::PARQUET_FIELD_ID_META_KEY.into(), id.to_string())].into()),
             _ => field,
-        })
+        };
+        Ok(annotated(field, &self.kind))
     }
 }
 
@@ -153,7 +157,7 @@ impl Type {
 
     /// Whether Spark keeps a least and a greatest value for it.
     pub fn has_bounds(&self) -> bool {
-        self.nested().is_none() && !["binary", "boolean", "void"].iter().any(|name| self.is(name))
+        !self.is_composite() && !["binary", "boolean", "void"].iter().any(|name| self.is(name))
     }
 
     /// Whether the protocol's type widening lists this change.
@@ -232,7 +236,8 @@ impl Type {
     /// Replaces SQL's names for types, which some writers log, with the protocol's.
     pub(crate) fn normalize_name(&mut self) {
         let Self::Primitive(name) = self else { return };
-        *name = match name.to_lowercase().replace(' ', "").as_str() {
+        // The name of a type that Weir lacks must be written back as it is.
+        let known = match name.to_lowercase().replace(' ', "").as_str() {
             "tinyint" => "byte",
             "smallint" => "short",
             "int" => "integer",
@@ -242,7 +247,10 @@ impl Type {
             "null" => "void",
             other => other,
         }
-        .into();
+        .to_owned();
+        if Self::Primitive(known.clone()).arrow("UTC", None).is_ok_and(|it| lacking_type(&it).is_none()) {
+            *name = known;
+        }
     }
 
     /// The fields of a struct. Other types have none.
@@ -281,12 +289,14 @@ impl Type {
                         }
                         DataType::Struct(stored.into())
                     }
-                    Nested::Array { element_type, .. } => {
-                        DataType::List(Field::new(element, element_type.arrow(zone, file)?, true).into())
-                    }
+                    Nested::Array { element_type, .. } => DataType::List(
+                        annotated(Field::new(element, element_type.arrow(zone, file)?, true), element_type)
+                            .into(),
+                    ),
                     Nested::Map { key_type, value_type, .. } => {
                         let key = Field::new("key", key_type.arrow(zone, file)?, false);
-                        let value = Field::new("value", value_type.arrow(zone, file)?, true);
+                        let value =
+                            annotated(Field::new("value", value_type.arrow(zone, file)?, true), value_type);
                         DataType::Map(Field::new_struct(entries, vec![key, value], false).into(), false)
                     }
                 });
@@ -314,7 +324,11 @@ impl Type {
             "void" if file.is_some() => return plan_err!("a file cannot store an array or a map of void"),
             "void" => DataType::Null,
             _ if self.length().is_some() => DataType::Utf8,
-            _ => return decimal().map_or_else(|| not_impl_err!("the type {name} is not supported"), Ok),
+            "variant" if file.is_some() => stored_variant(),
+            "variant" => variant_type(),
+            _ if let Some(kind) = decimal() => kind,
+            _ if file.is_some() => return not_impl_err!("the type {self}"),
+            _ => stand_in_for(self),
         })
     }
 
@@ -339,6 +353,8 @@ impl Type {
                 let scale = i16::from(*scale).max(0);
                 &format!("decimal({},{scale})", (whole + scale).min(38))
             }
+            _ if is_variant(kind) => "variant",
+            _ if let Some(name) = lacking_type(kind) => return not_impl_err!("the type {name}"),
             Dictionary(_, values) => return Self::from_arrow(values),
             Struct(fields) => {
                 let fields =
@@ -368,6 +384,9 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            _ if let Some(object) = self.foreign_object() => {
+                f.write_str(object["type"].as_str().unwrap_or_default())
+            }
             Self::Primitive(name) => f.write_str(match name.as_str() {
                 "byte" => "tinyint",
                 "short" => "smallint",

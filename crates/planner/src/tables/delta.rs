@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{DFSchema, Result, internal_datafusion_err};
+use datafusion::common::{DFSchema, Result, internal_datafusion_err, not_impl_err};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -182,6 +182,19 @@ impl DeltaTable {
         expressions.into_iter().map(bind).collect()
     }
 
+    /// Refuses to read a column of a type that Weir lacks.
+    fn check_types(&self, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<()> {
+        for (at, field) in self.schema.fields().iter().enumerate() {
+            let is_tested = || filters.iter().flat_map(Expr::column_refs).any(|it| it.name == *field.name());
+            if let Some(kind) = weir_delta::lacking_type(field.data_type())
+                && (projection.is_none_or(|it| it.contains(&at)) || is_tested())
+            {
+                return not_impl_err!("the type {kind} of the column {} of {}", field.name(), self.name);
+            }
+        }
+        Ok(())
+    }
+
     /// The first files that together have `rows` rows.
     fn enough_for(&self, rows: usize) -> Candidates {
         let (index, mut before) = (&self.snapshot.files, 0);
@@ -228,6 +241,7 @@ impl TableProvider for DeltaTable {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let index = &self.snapshot.files;
+        self.check_types(projection, filters)?;
         let predicates = self.bind(filters, session)?;
         let keys = self.bind(self.probes.iter().map(|(_, key)| key), session)?;
         let top_key = self.bind(self.top.iter().map(|(_, key)| key), session)?;

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::datatypes::DataType::{self, List, Map, Struct};
 use arrow::datatypes::Fields;
 use datafusion_common::{Result, exec_err};
+use weir_delta::is_variant;
 
 use super::lists::{Lists, taken};
 use super::types::{key_and_value_of, sql_name};
@@ -18,7 +19,7 @@ pub(crate) enum FieldMatch {
     ByName,
 }
 
-/// `plain` casts the values that are not nested.
+/// `plain` casts the values that are not nested, and to and from variants.
 pub(crate) fn cast_nested(
     array: &ArrayRef,
     wanted: &DataType,
@@ -29,6 +30,7 @@ pub(crate) fn cast_nested(
     let refuse = || exec_err!("{} cannot be cast to {}", sql_name(array.data_type()), sql_name(wanted));
     match (array.data_type(), wanted) {
         (given, _) if given == wanted => Ok(array.clone()),
+        (given, _) if is_variant(given) || is_variant(wanted) => plain(array, wanted),
         (Struct(given), Struct(fields)) => {
             let Some(sources) = sources_of(given, fields, matching) else { return refuse() };
             let mut children = Vec::new();

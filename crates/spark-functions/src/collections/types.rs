@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, TimeUnit};
 use itertools::Itertools;
+use weir_delta::is_variant;
 
 pub(crate) fn list_of(element: DataType) -> DataType {
     DataType::new_list(element, true)
@@ -61,6 +62,7 @@ pub fn in_zone(kind: &DataType, zone: &str) -> DataType {
 pub fn is_ordered(kind: &DataType) -> bool {
     match kind {
         Map(..) => false,
+        _ if is_variant(kind) => false,
         Struct(fields) => fields.iter().all(|it| is_ordered(it.data_type())),
         _ => element_of(kind).is_none_or(is_ordered),
     }
@@ -134,18 +136,21 @@ pub(crate) fn is_text(kind: &DataType) -> bool {
     kind.is_string() || kind.is_null()
 }
 
+/// In backticks, unless it is a plain word.
+pub(crate) fn field_name(name: &str) -> String {
+    let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
 /// The type as Spark writes it in a schema.
 pub(crate) fn sql_name(kind: &DataType) -> String {
-    let quoted = |name: &str| {
-        let is_plain = name.starts_with(|c: char| !c.is_ascii_digit())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if is_plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
-    };
     match kind {
         Null => "VOID".into(),
+        _ if is_variant(kind) => "VARIANT".into(),
         Struct(fields) => {
             let mut fields =
-                fields.iter().map(|it| format!("{}: {}", quoted(it.name()), sql_name(it.data_type())));
+                fields.iter().map(|it| format!("{}: {}", field_name(it.name()), sql_name(it.data_type())));
             format!("STRUCT<{}>", fields.join(", "))
         }
         _ if let Some(element) = element_of(kind) => format!("ARRAY<{}>", sql_name(element)),

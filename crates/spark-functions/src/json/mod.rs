@@ -13,7 +13,8 @@ use arrow::datatypes::{DataType, Field};
 use datafusion_common::exec_err;
 use datafusion_expr::ScalarUDF;
 
-use self::tree::Syntax;
+pub(crate) use self::paths::{Step, colon_steps};
+pub(crate) use self::tree::Syntax;
 pub use self::tree::{Json, write_name as write_json_name, write_string as write_json_string};
 pub(crate) use self::write::json_texts;
 use crate::collections::types::{is_text, list_of};

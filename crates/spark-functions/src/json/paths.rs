@@ -6,9 +6,9 @@ use itertools::Itertools;
 use super::tree::{Json, Spelling};
 use crate::records::quoted;
 
-pub(super) enum Step {
+pub(crate) enum Step {
     Key(String),
-    /// In lower case, and matched in any.
+    /// In JSON it matches in any letter case.
     Name(String),
     Index(usize),
     Every,
@@ -107,7 +107,7 @@ fn collect(json: &Json, steps: &[Step], style: Style, spelling: Spelling, out: &
     true
 }
 
-pub(super) fn colon_steps(path: &str) -> Result<Vec<Step>> {
+pub(crate) fn colon_steps(path: &str) -> Result<Vec<Step>> {
     let (mut rest, mut steps) = (path, Vec::new());
     while !rest.is_empty() || steps.is_empty() {
         let Some((step, after)) = colon_step(rest, steps.is_empty()) else {
@@ -132,7 +132,7 @@ fn colon_step(text: &str, is_first: bool) -> Option<(Step, &str)> {
         Some(after) => quoted(after, '`')?,
         None => up_to_next_step(text).map(|(name, rest)| (name.into(), rest))?,
     };
-    Some((Step::Name(name.to_lowercase()), rest))
+    Some((Step::Name(name), rest))
 }
 
 pub(super) fn colon_extract(json: &Json, steps: &[Step]) -> Option<String> {
@@ -150,7 +150,11 @@ fn follow(json: &Json, steps: &[Step], is_in_array: bool) -> Option<String> {
         }
         (Json::Object(members), [Step::Name(name), rest @ ..]) => {
             let is_named = |own: &str| {
-                if own.is_ascii() { own.eq_ignore_ascii_case(name) } else { own.to_lowercase() == *name }
+                if own.is_ascii() && name.is_ascii() {
+                    own.eq_ignore_ascii_case(name)
+                } else {
+                    own.to_lowercase() == name.to_lowercase()
+                }
             };
             (&members.iter().find(|it| is_named(&it.0))?.1, rest)
         }

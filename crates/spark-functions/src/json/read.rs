@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Fields};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion_common::{Result, exec_err, plan_err};
+use weir_delta::is_variant;
 
 use super::tree::{Json, NOT_FINITE, Syntax};
 use crate::collections::lists::Lists;
@@ -53,6 +54,9 @@ pub(super) fn from_json(texts: &StringViewArray, kind: &DataType, mut options: O
 
     let wants_structs = matches!(element_of(kind), Some(DataType::Struct(_)));
     let root = |text| match Json::parse(text, syntax) {
+        Some(json) if is_variant(kind) => json,
+        // No variant takes it.
+        None if is_variant(kind) => Json::Float(""),
         Some(one @ Json::Object(_)) if wants_structs => Json::Array(vec![one]),
         Some(json @ (Json::Object(_) | Json::Array(_))) => json,
         // It fits none of the types that a root can have.
@@ -64,7 +68,7 @@ pub(super) fn from_json(texts: &StringViewArray, kind: &DataType, mut options: O
     if fails_fast && let Some(row) = fits.iter().position(|it| *it != Fit::Whole) {
         return exec_err!("'{:.200}' is not JSON of the type {}", texts.value(row), sql_name(kind));
     }
-    let Some(structs) = values.as_struct_opt() else { return Ok(values) };
+    let Some(structs) = values.as_struct_opt().filter(|_| !is_variant(kind)) else { return Ok(values) };
     // A malformed record is a struct of nulls.
     let (fields, mut columns, _) = structs.clone().into_parts();
     if let Some(at) = corrupt {
@@ -75,12 +79,14 @@ pub(super) fn from_json(texts: &StringViewArray, kind: &DataType, mut options: O
     Ok(Arc::new(StructArray::try_new_with_length(fields, columns, Some(nulls), texts.len())?))
 }
 
-fn present<'a>(json: &'a Json<'a>) -> Option<&'a Json<'a>> {
-    Some(json).filter(|it| !it.is_null())
+/// A variant has a null of its own.
+fn present<'a>(json: &'a Json<'a>, kind: &DataType) -> Option<&'a Json<'a>> {
+    Some(json).filter(|it| !it.is_null() || is_variant(kind))
 }
 
 fn column(nodes: &Nodes, kind: &DataType, formats: &Formats) -> Result<(ArrayRef, Vec<Fit>)> {
     let (values, mut fits) = match kind {
+        _ if is_variant(kind) => (crate::variant::of_json(nodes, false)?, vec![Fit::Whole; nodes.len()]),
         DataType::Struct(fields) => structs(nodes, fields, formats)?,
         _ if kind.is_nested() => lists(nodes, kind, formats)?,
         _ => (plain(nodes, kind, formats)?, vec![Fit::Whole; nodes.len()]),
@@ -100,7 +106,11 @@ fn structs(nodes: &Nodes, fields: &Fields, formats: &Formats) -> Result<(ArrayRe
     for field in fields {
         let read = |members: Vec<_>| column(&members, field.data_type(), formats);
         let named = |row: usize| {
-            objects[row].into_iter().flatten().filter(|it| it.0 == *field.name()).map(|it| present(&it.1))
+            objects[row]
+                .into_iter()
+                .flatten()
+                .filter(|it| it.0 == *field.name())
+                .map(|it| present(&it.1, field.data_type()))
         };
         let (mut values, own) = read((0..nodes.len()).map(|row| named(row).next_back()?).collect())?;
         // Of a key that comes twice, the last value that fits counts.
@@ -120,26 +130,26 @@ fn structs(nodes: &Nodes, fields: &Fields, formats: &Formats) -> Result<(ArrayRe
 /// Arrays or maps.
 fn lists(nodes: &Nodes, kind: &DataType, formats: &Formats) -> Result<(ArrayRef, Vec<Fit>)> {
     let value_type = key_and_value_of(kind).map(|it| it.1);
+    let inner_type = value_type.or(element_of(kind)).unwrap_or(&DataType::Null);
     let (mut keys, mut children, mut lengths, mut validity) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for node in nodes {
         let before = children.len();
         validity.push(match node {
             Some(Json::Array(items)) if value_type.is_none() => {
-                children.extend(items.iter().map(present));
+                children.extend(items.iter().map(|it| present(it, inner_type)));
                 true
             }
             Some(Json::Object(members)) if value_type.is_some() => {
                 keys.extend(members.iter().map(|it| &*it.0));
-                children.extend(members.iter().map(|it| present(&it.1)));
+                children.extend(members.iter().map(|it| present(&it.1, inner_type)));
                 true
             }
             _ => false,
         });
         lengths.push(children.len() - before);
     }
-    let (values, inner) =
-        column(&children, value_type.or(element_of(kind)).unwrap_or(&DataType::Null), formats)?;
+    let (values, inner) = column(&children, inner_type, formats)?;
     let all = Lists::new(lengths, values.clone(), Some(validity.into()))?;
     let worst = all.spans().map(|span| inner[span.unwrap_or_default()].iter().max().copied());
     let fits: Vec<_> = worst.map(|it| it.unwrap_or(Fit::Whole)).collect();

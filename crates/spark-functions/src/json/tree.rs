@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 1000;
 pub(super) const NOT_FINITE: [&str; 6] = ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Syntax {
+pub(crate) struct Syntax {
     single_quotes: bool,
     comments: bool,
     bare_names: bool,
@@ -34,6 +34,7 @@ impl Syntax {
         any_escape: false,
         control_characters: false,
     };
+    pub(crate) const STRICT: Self = Self { single_quotes: false, not_finite: false, ..Self::USUAL };
     pub(super) const FOR_PATHS: Self = Self { not_finite: false, control_characters: true, ..Self::USUAL };
 
     pub(super) fn take_from(options: &mut Options) -> Result<Self> {
@@ -73,7 +74,7 @@ pub(super) enum Spelling {
 }
 
 impl<'a> Json<'a> {
-    pub(super) fn parse(text: &'a str, syntax: Syntax) -> Option<Self> {
+    pub(crate) fn parse(text: &'a str, syntax: Syntax) -> Option<Self> {
         Parser { rest: text, syntax }.value(0)
     }
 

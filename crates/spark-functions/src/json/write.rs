@@ -41,6 +41,7 @@ enum Shape {
     /// Numbers and booleans.
     Bare(StringViewArray),
     Quoted(StringViewArray),
+    Json(StringViewArray),
     Array(Lists, Box<Encoder>),
     Map(Lists, StringViewArray, Box<Encoder>),
     Struct(Vec<(String, Encoder)>),
@@ -49,6 +50,9 @@ enum Shape {
 impl Encoder {
     fn new(values: &ArrayRef, formats: &Formats) -> Result<Self> {
         let shape = match values.data_type() {
+            kind if weir_delta::is_variant(kind) => {
+                Shape::Json(crate::variant::json_of(values, formats.zone)?)
+            }
             DataType::Struct(fields) => {
                 let columns = fields.iter().zip(values.as_struct().columns());
                 let encoders = columns.map(|(field, it)| Ok((field.name().clone(), Self::new(it, formats)?)));
@@ -85,6 +89,7 @@ impl Encoder {
             _ if self.is_null(row) => out.push_str("null"),
             Shape::Bare(texts) if !NOT_FINITE.contains(&texts.value(row)) => out.push_str(texts.value(row)),
             Shape::Bare(texts) | Shape::Quoted(texts) => write_string(texts.value(row), out),
+            Shape::Json(texts) => out.push_str(texts.value(row)),
             Shape::Array(lists, elements) => {
                 out.push('[');
                 for at in lists.span(row).unwrap_or_default() {

@@ -92,6 +92,7 @@ impl<'a> Cursor<'a> {
             "double" => Float64,
             "string" => Utf8View,
             "binary" => Binary,
+            "variant" => weir_delta::variant_type(),
             "date" => Date32,
             "timestamp" | "timestamp_ltz" => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             "timestamp_ntz" => Timestamp(TimeUnit::Microsecond, None),

@@ -22,7 +22,7 @@ pub(crate) struct Formats {
     date: Option<Pattern>,
     timestamp: Option<Pattern>,
     local_timestamp: Option<Pattern>,
-    zone: Zone,
+    pub(crate) zone: Zone,
 }
 
 impl Formats {

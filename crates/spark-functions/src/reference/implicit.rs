@@ -58,7 +58,8 @@ fn is_of(given: &DataType, kind: &str) -> bool {
         "INTERVAL" => is_interval(given),
         "ARRAY" => given.is_list(),
         "MAP" => matches!(given, Map(..)),
-        "STRUCT" => matches!(given, Struct(_)),
+        "STRUCT" => matches!(given, Struct(_)) && !weir_delta::is_variant(given),
+        "VARIANT" => weir_delta::is_variant(given),
         _ => usual_type(kind, "").as_ref() == Some(given),
     }
 }

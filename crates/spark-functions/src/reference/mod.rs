@@ -16,7 +16,7 @@ use itertools::Itertools;
 pub use self::implicit::Conversion;
 
 pub const WINDOWS: &str = "Windows";
-const FAMILIES: [(&str, &str); 10] = [
+const FAMILIES: [(&str, &str); 11] = [
     ("Numbers", include_str!("numbers.txt")),
     ("Strings", include_str!("strings.txt")),
     ("Bytes and hashes", include_str!("bytes.txt")),
@@ -24,6 +24,7 @@ const FAMILIES: [(&str, &str); 10] = [
     ("Conditions, casts and the session", include_str!("conditions.txt")),
     ("Arrays, maps and structs", include_str!("collections.txt")),
     ("JSON and CSV", include_str!("records.txt")),
+    ("Variants", include_str!("variants.txt")),
     ("Aggregates", include_str!("aggregates.txt")),
     (WINDOWS, include_str!("windows.txt")),
     ("Generators", include_str!("generators.txt")),

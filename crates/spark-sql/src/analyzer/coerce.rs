@@ -26,7 +26,8 @@ use super::{
 use crate::plans::{has_own_expression, keeping_names, subquery_in, subquery_of};
 
 /// Functions that get their type from a schema, without knowing the session's zone.
-const READERS: [&str; 4] = ["from_json", "from_csv", "weir_from_json_like", "weir_from_csv_like"];
+const READERS: [&str; 6] =
+    ["variant_get", "try_variant_get", "from_json", "from_csv", "weir_from_json_like", "weir_from_csv_like"];
 
 #[derive(Debug)]
 pub(super) struct Coercion;

@@ -8,6 +8,7 @@ mod provider;
 mod sql_functions;
 mod table_finder;
 mod temporal;
+mod variants;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -131,7 +132,8 @@ impl<'a> Binder<'a> {
             plan = plan.with_param_values(self.context.parameters.clone())?;
         }
         let plan = padding::in_plan(select::unmarked(plan)?, self.resolver)?;
-        Ok(BoundQuery { plan: self.sql_calls.inline(plan)?, names })
+        let plan = self.sql_calls.inline(plan)?;
+        variants::check(&plan).map(|()| BoundQuery { plan, names })
     }
 
     /// Plans an expression that has no subquery. `schema` starts with the columns of `layout`.

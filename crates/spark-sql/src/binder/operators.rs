@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion_common::{Column, DFSchema, Result, TableReference};
+use datafusion_common::{Column, DFSchema, Result, TableReference, plan_err};
 use datafusion_expr::planner::{
     ExprPlanner, PlannerResult, RawAggregateExpr, RawBinaryExpr, RawFieldAccessExpr, RawWindowExpr,
 };
@@ -17,6 +17,7 @@ use weir_spark_functions as functions;
 use super::{arguments, temporal};
 use crate::rewrite::calls::ARGUMENT;
 use crate::rewrite::literals::NARROW;
+use crate::rewrite::paths::COLON;
 
 /// For a session in the given time zone.
 #[derive(Debug)]
@@ -36,6 +37,11 @@ impl ExprPlanner for Operators {
         }
         if matches!(&raw.op, Custom(name) if name == ARGUMENT) {
             return arguments::converted(raw.left, &raw.right, schema, &self.0).map(PlannerResult::Planned);
+        }
+        if matches!(&raw.op, Custom(name) if name == COLON) {
+            let is_variant = raw.left.get_type(schema).is_ok_and(|it| weir_delta::is_variant(&it));
+            let function = functions::named(if is_variant { "weir_variant_path" } else { "weir_json_path" })?;
+            return Ok(PlannerResult::Planned(function.call(vec![raw.left, raw.right])));
         }
         if let Some(planned) = temporal::marked(&mut raw, schema, &self.0)? {
             return Ok(PlannerResult::Planned(planned));
@@ -141,6 +147,9 @@ impl ExprPlanner for Operators {
 /// The field `name` of a struct or of each struct in an array, or that key's value in a map, with its type.
 fn field_in(value: Expr, kind: &DataType, name: &str) -> Result<(Expr, DataType)> {
     Ok(match kind {
+        _ if weir_delta::is_variant(kind) => {
+            return plan_err!("a VARIANT has no field {name}; a colon leads into it, as in value:{name}");
+        }
         DataType::List(element) if let Some(field) = field_named(element.data_type(), name) => (
             functions::named("weir_fields")?.call(vec![value, name.lit()]),
             DataType::new_list(field.data_type().clone(), true),

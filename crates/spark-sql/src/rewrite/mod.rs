@@ -3,7 +3,7 @@
 pub(crate) mod calls;
 pub(crate) mod intervals;
 pub(crate) mod literals;
-mod paths;
+pub(crate) mod paths;
 pub(crate) mod pipes;
 pub(crate) mod synonyms;
 mod tuples;
@@ -105,10 +105,12 @@ impl Rewriter<'_> {
             *item = SelectItem::ExprWithAliases { expr: take(expr), aliases: names };
             return;
         }
-        let alias = names.first().or(column_name(without_casts(expr))).cloned().unwrap_or_else(|| {
-            self.serial += 1;
-            Ident::with_quote('`', format!("{expr}{SERIAL_MARK}{}", self.serial))
-        });
+        let own = names.first().or(column_name(without_casts(expr))).cloned();
+        let alias =
+            own.or_else(|| paths::last_key(without_casts(expr), self.spellings)).unwrap_or_else(|| {
+                self.serial += 1;
+                Ident::with_quote('`', format!("{expr}{SERIAL_MARK}{}", self.serial))
+            });
         narrow_literal(expr);
         *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
     }

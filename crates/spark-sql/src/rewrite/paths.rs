@@ -1,11 +1,16 @@
 //! Paths into structs, arrays and JSON, in the forms that DataFusion plans.
 
+use std::ops::ControlFlow;
+
 use datafusion_common::{Result, not_impl_err};
 use datafusion_sql::sqlparser::ast::*;
-use datafusion_sql::sqlparser::tokenizer::Location;
+use datafusion_sql::sqlparser::tokenizer::{Location, Span};
 
 use crate::spellings::Spellings;
-use crate::syntax::{Step, call, field_of, name_from, take, text, walk};
+use crate::syntax::{Step, binary, field_of, name_from, take, text, walk};
+
+/// The operator that follows the path on its right into a string of JSON or a variant, once it is known which.
+pub(crate) const COLON: &str = "__weir_colon";
 
 pub(super) fn normalize(expr: &mut Expr, spellings: &Spellings) -> Result<()> {
     match expr {
@@ -22,10 +27,7 @@ pub(super) fn normalize(expr: &mut Expr, spellings: &Spellings) -> Result<()> {
             }
             Ok(Step::Into)
         })?,
-        Expr::JsonAccess { value, path } => {
-            let path = json_path(path, value.span().end, spellings)?;
-            *expr = call("weir_json_path", vec![take(value), text(path)])
-        }
+        Expr::JsonAccess { .. } => replace_colons(expr, spellings)?,
         Expr::Cast { data_type, .. } => spell_fields(data_type, spellings),
         _ => {}
     }
@@ -49,16 +51,56 @@ fn join_root(root: &mut Expr, chain: &mut Vec<AccessExpr>) {
     }
 }
 
-fn json_path(path: &JsonPath, start: Location, spellings: &Spellings) -> Result<String> {
+/// From the inside out, since the keys of a path are found in the text by where its value ends.
+fn replace_colons(expr: &mut Expr, spellings: &Spellings) -> Result<()> {
+    let replaced = visit_expressions_mut(expr, |part| {
+        let Expr::JsonAccess { value, path } = part else { return ControlFlow::Continue(()) };
+        let mut place = value.span().end;
+        let path =
+            json_path(path, &mut place, spellings).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        let path = Expr::Value(Value::SingleQuotedString(path).with_span(Span::new(place, place)));
+        *part = Expr::Nested(binary(take(value), BinaryOperator::Custom(COLON.into()), path).into());
+        ControlFlow::Continue(())
+    });
+    replaced.break_value().map_or(Ok(()), Err)
+}
+
+/// The name of a column that is such a path: its last key, as in Spark.
+pub(super) fn last_key(expr: &Expr, spellings: &Spellings) -> Option<Ident> {
+    let Expr::JsonAccess { value, path } = expr else { return None };
+    let (mut place, mut last) = (value.span().end, None);
+    for step in &path.path {
+        match step {
+            JsonPathElem::Dot { key, .. } => {
+                let start = spellings.next(place, key).map_or(place, |it| *it.0);
+                place = Location::new(start.line, start.column + 1);
+                last = Some(Ident::with_quote_and_span('`', Span::new(start, place), key));
+            }
+            JsonPathElem::Bracket { key } | JsonPathElem::ColonBracket { key } => {
+                if let Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(key), span }) = key {
+                    last = Some(Ident::with_quote_and_span('`', *span, key.to_lowercase()));
+                }
+            }
+        }
+    }
+    last
+}
+
+/// The parser keeps no place of a key. So each is the next such word from `place` on, which moves past it.
+fn json_path(path: &JsonPath, place: &mut Location, spellings: &Spellings) -> Result<String> {
     let mut joined = String::new();
     for step in &path.path {
         match step {
-            JsonPathElem::Dot { key, .. } if key.chars().all(|c| c.is_alphanumeric() || c == '_') => {
+            JsonPathElem::Dot { key, .. } => {
+                let typed = spellings.next(*place, key).map_or(key, |(start, typed)| {
+                    *place = Location::new(start.line, start.column + 1);
+                    typed
+                });
                 joined += if joined.is_empty() { "" } else { "." };
-                joined += key;
-            }
-            JsonPathElem::Dot { key, .. } if !key.contains('\'') => {
-                joined += &format!("['{}']", spellings.next(start, key).unwrap_or(key))
+                match key.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                    true => joined += typed,
+                    false => joined += &format!("`{}`", typed.replace('`', "``")),
+                }
             }
             JsonPathElem::Bracket { key: key @ (Expr::Value(_) | Expr::Wildcard(_)) }
             | JsonPathElem::ColonBracket { key: key @ (Expr::Value(_) | Expr::Wildcard(_)) } => {

@@ -198,6 +198,9 @@ impl SelectPlanner<'_> {
             }
             ("json_tuple", [_, _, ..]) => call(name, given.iter().copied().cloned().collect()),
             ("stack" | "json_tuple", _) => return plan_err!("{name} takes at least two arguments"),
+            ("variant_explode" | "variant_explode_outer", [value]) => {
+                call("weir_variant_explode", vec![(*value).clone()])
+            }
             (_, [value]) => (*value).clone(),
             _ => return plan_err!("{name} takes one argument"),
         };
@@ -212,7 +215,10 @@ impl SelectPlanner<'_> {
                     fields_of(&staged.into(), &kind)?,
                 ));
             }
-            ("inline", DataType::List(element)) if matches!(element.data_type(), DataType::Struct(_)) => {
+            ("inline" | "variant_explode", DataType::List(element))
+                if matches!(element.data_type(), DataType::Struct(_))
+                    && !weir_delta::is_variant(element.data_type()) =>
+            {
                 let (plan, columns) = self.unnested(input, vec![(String::new(), value)], is_outer)?;
                 return Ok((plan, fields_of(&columns[0].1, element.data_type())?));
             }
@@ -220,6 +226,9 @@ impl SelectPlanner<'_> {
             (_, DataType::List(_)) => vec![("col".into(), value)],
             (_, DataType::Map(..)) => {
                 vec![("key".into(), map_keys(value.clone())), ("value".into(), map_values(value))]
+            }
+            _ if weir_delta::is_variant(&kind) => {
+                return plan_err!("{name} takes no VARIANT; use variant_explode");
             }
             _ => return plan_err!("{name} takes an array or a map"),
         };

@@ -77,7 +77,8 @@ impl SelectPlanner<'_> {
         }
         let mut value = name_from(path);
         self.resolve_names(&mut value, scope)?;
-        let Ok(DataType::Struct(fields)) = self.type_of(&value, scope.plan.schema()) else {
+        let kind = self.type_of(&value, scope.plan.schema()).ok().filter(|it| !weir_delta::is_variant(it));
+        let Some(DataType::Struct(fields)) = kind else {
             return plan_err!("{value}.* needs a table or a struct of that name");
         };
         let item =

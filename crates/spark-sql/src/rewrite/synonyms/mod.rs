@@ -90,6 +90,14 @@ pub(crate) fn expand(expr: &Expr, spellings: &Spellings) -> Option<Expr> {
         ("timestampdiff" | "datediff" | "date_diff", [Expr::Identifier(unit), _, _]) => {
             return with_unit("timestampdiff", unit);
         }
+        ("schema_of_variant_agg", [value]) => {
+            let Expr::Function(set) =
+                call("collect_set", vec![call("weir_variant_schema", vec![(*value).clone()])])
+            else {
+                return None;
+            };
+            return Some(call("weir_merged_schemas", vec![Expr::Function(with_clauses(set, given))]));
+        }
         ("map", _) if values.len() % 2 == 0 && !values.is_empty() => {
             let [keys, values] = [0, 1].map(|first| {
                 call("make_array", values.iter().skip(first).step_by(2).copied().cloned().collect())

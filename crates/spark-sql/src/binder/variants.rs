@@ -1,0 +1,116 @@
+//! Refuses to compare variants, as Spark does. One value has many encodings, so its bytes say nothing.
+
+use arrow::datatypes::DataType;
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion_common::{DFSchema, Result, plan_err};
+use datafusion_expr::utils::merge_schema;
+use datafusion_expr::{Between, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan};
+use weir_delta::holds_variant;
+
+/// Those that take any type, and compare, hash or print it.
+const COMPARING: &str = "approx_distinct array_max array_min array_sort collect_set concat_ws format_string greatest hash \
+    least max min mode nullif sort_array to_csv xxhash64";
+
+pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
+    // Finding the type of every operand is too slow for the statements that have no variant.
+    if any_node(plan, &|node| {
+        Ok(has_variant_column(node.schema()) || any_part(node, &|it| Ok(may_make_variant(it)))?)
+    })? {
+        any_node(plan, &|node| check_node(node).map(|()| false))?;
+    }
+    Ok(())
+}
+
+fn any_node(plan: &LogicalPlan, test: &dyn Fn(&LogicalPlan) -> Result<bool>) -> Result<bool> {
+    let visit = |node: &LogicalPlan| {
+        Ok(if test(node)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
+}
+
+fn any_part(node: &LogicalPlan, test: &dyn Fn(&Expr) -> Result<bool>) -> Result<bool> {
+    let visit = |expr: &Expr| {
+        Ok(if expr.exists(test)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(node.apply_expressions(visit)? == TreeNodeRecursion::Stop)
+}
+
+fn has_variant_column(schema: &DFSchema) -> bool {
+    schema.fields().iter().any(|it| holds_variant(it.data_type()))
+}
+
+fn may_make_variant(expr: &Expr) -> bool {
+    match expr {
+        Expr::ScalarFunction(call) => {
+            ["variant", "parse_json", "from_json"].iter().any(|it| call.name().contains(it))
+        }
+        Expr::Cast(it) => holds_variant(it.field.data_type()),
+        Expr::TryCast(it) => holds_variant(it.field.data_type()),
+        Expr::Literal(value, _) => holds_variant(&value.data_type()),
+        _ => false,
+    }
+}
+
+fn refuse(what: &str) -> Result<()> {
+    plan_err!("{what} cannot take a VARIANT; cast it to another type, as in value:name::string")
+}
+
+fn check_node(node: &LogicalPlan) -> Result<()> {
+    let schema = merge_schema(&node.inputs());
+    let check = |what: &str, values: Vec<&Expr>| {
+        let kind = |value: &Expr| value.get_type(&schema).unwrap_or(DataType::Null);
+        if values.into_iter().any(|it| holds_variant(&kind(it))) { refuse(what) } else { Ok(()) }
+    };
+    match node {
+        LogicalPlan::Sort(it) => check("ORDER BY", it.expr.iter().map(|it| &it.expr).collect())?,
+        LogicalPlan::Aggregate(it) => {
+            for key in &it.group_expr {
+                check(
+                    "GROUP BY",
+                    if let Expr::GroupingSet(sets) = key { sets.distinct_expr() } else { vec![key] },
+                )?;
+            }
+        }
+        LogicalPlan::Distinct(Distinct::All(rows)) if has_variant_column(rows.schema()) => {
+            refuse("DISTINCT or a set operation")?
+        }
+        LogicalPlan::Join(it) => {
+            check("a join or a set operation", it.on.iter().flat_map(|(a, b)| [a, b]).collect())?
+        }
+        _ => {}
+    }
+    let check_part = |part: &Expr| match part {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            check(&format!("the operator {op}"), vec![left, right])
+        }
+        Expr::Between(Between { expr, low, high, .. }) => check("BETWEEN", vec![expr, low, high]),
+        Expr::InList(it) => check("IN", it.list.iter().chain([&*it.expr]).collect()),
+        Expr::InSubquery(it) if has_variant_column(it.subquery.subquery.schema()) => refuse("IN"),
+        Expr::SetComparison(it) if has_variant_column(it.subquery.subquery.schema()) => {
+            refuse("a comparison")
+        }
+        Expr::Case(it) => check("CASE", it.expr.as_deref().into_iter().collect()),
+        Expr::ScalarFunction(call) if is_comparing(call.name()) => {
+            check(call.name(), call.args.iter().collect())
+        }
+        Expr::AggregateFunction(call) => {
+            let compares = call.params.distinct || is_comparing(call.func.name());
+            check(call.func.name(), call.params.args.iter().filter(|_| compares).collect())?;
+            check("an order", call.params.order_by.iter().map(|it| &it.expr).collect())
+        }
+        Expr::WindowFunction(call) => {
+            let compares = call.params.distinct || is_comparing(call.fun.name());
+            check(call.fun.name(), call.params.args.iter().filter(|_| compares).collect())?;
+            check(
+                "a window's key",
+                call.params.order_by.iter().map(|it| &it.expr).chain(&call.params.partition_by).collect(),
+            )
+        }
+        _ => Ok(()),
+    };
+    any_part(node, &|part| check_part(part).map(|()| false)).map(drop)
+}
+
+fn is_comparing(function: &str) -> bool {
+    COMPARING.split(' ').any(|it| it == function)
+}
