@@ -127,6 +127,17 @@ class Front:
     def down(self) -> AbstractContextManager[None]:
         return self.catalog.acting(Exchange.hang_up)
 
+    def granting(self, credentials: Json) -> AbstractContextManager[None]:
+        """Answer each call for temporary credentials with these."""
+
+        def choose(request: Exchange) -> None:
+            if call_of(request).path.startswith("temporary-"):
+                request.reply(*json_reply(HTTPStatus.OK, credentials))
+            else:
+                self.serve(request)
+
+        return self.catalog.acting(choose)
+
     def record(self, request: Exchange) -> None:
         call = call_of(request)
         self.calls.append(call)

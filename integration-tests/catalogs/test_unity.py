@@ -6,10 +6,11 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http import HTTPStatus
+from urllib.parse import parse_qsl, urlsplit
 
 import pyarrow as pa
 import pytest
@@ -20,7 +21,9 @@ from harness.checks.refusals import refusal
 from harness.clients.sessions import session
 from harness.datasets.key_ranges import COLUMNS, RANGES, ROWS, rows_of
 from harness.network.exchange import Exchange
+from harness.network.proxy import proxy_to
 from harness.servers.launch import deploy
+from harness.storage.onelake import OneLake
 from harness.tables.by_hand import remove
 from harness.unity.front import CLIENT_ID, CLIENT_SECRET, Call, Front, front_of, losing_reply, refusing
 from harness.unity.managed import STAGED, as_text, commit_info, create_managed, now_ms, published_key
@@ -301,6 +304,53 @@ def test_a_view_is_read_in_its_own_schema(db, lake, unity):
         everything(db, lake.name("alien"))
 
 
+def noted_view(lake, sql, notes):
+    """A view of k and v, with the properties in which Databricks notes what its text meant."""
+    name = lake.name(f"w{next(SERIALS)}")
+    lake.unity.create_view(name, sql, COLUMNS)
+    lake.front.extras[name] = {"properties": {f"view.{key}": value for key, value in notes.items()}}
+    return name
+
+
+def numbered(key, *values):
+    return {f"{key}.{at}": value for at, value in enumerate(values)}
+
+
+def test_a_view_calls_catalogs_as_its_server_does(db, lake, unity):
+    lake.external("t", [1])
+    lake.write("far", [2])
+    unity.create_schema(f"second.{lake.schema}")
+    unity.register(lake.name("t", "second"), lake.location("far"), COLUMNS)
+    made_in = numbered("catalogAndNamespace.part", "second", lake.schema)
+    assert everything(db, noted_view(lake, "SELECT * FROM t", made_in)) == pairs([2])
+    assert everything(db, noted_view(lake, f"SELECT * FROM {lake.name('t', 'second')}", {})) == pairs([2])
+    with refusal("catalog renamed"):
+        everything(db, noted_view(lake, f"SELECT * FROM {lake.name('t', 'renamed')}", {}))
+
+
+@pytest.mark.parametrize(
+    ("sql", "outputs", "row"),
+    [
+        ("SELECT 0 AS added, v, k FROM t", ["k", "v"], (7, "v7")),
+        ("SELECT v, k FROM t", [], (7, "v7")),
+        ("SELECT count(*), max(v) FROM t", ["count(1)", "max(v)"], (1, "v7")),
+        ("SELECT k+1, v FROM t", ["(k + 1)", "v"], (8, "v7")),
+    ],
+)
+def test_a_view_shows_the_columns_that_it_was_made_with(db, lake, sql, outputs, row):
+    lake.external("t", [7])
+    assert everything(db, noted_view(lake, sql, numbered("query.out.col", *outputs))) == [row]
+
+
+def test_a_view_is_read_only_in_its_own_time_zone(db, lake):
+    sql = "SELECT unix_seconds(TIMESTAMP '1970-01-01 09:00:01') AS k, 'v1' AS v"
+    view = noted_view(lake, sql, {"sqlConfig.spark.sql.session.timeZone": "Asia/Tokyo"})
+    with refusal("SET TIME ZONE 'Asia/Tokyo'"):
+        everything(db, view)
+    db.query("SET TIME ZONE 'Asia/Tokyo'")
+    assert everything(db, view) == pairs([1])
+
+
 def test_a_merge_into_an_external_table_is_read_by_delta_rs(db, lake):
     lake.external("t", [1, 2], [3, 4])
     lake.external("changes", [2, 3, 9])
@@ -321,6 +371,21 @@ def test_an_external_table_takes_writes_and_upkeep(db, lake):
     db.query("ALTER TABLE t ADD COLUMN n INT; ALTER TABLE t SET TBLPROPERTIES ('team' = 'sales')")
     assert lake.read("t") == everything(db) == [(1, "new", None), (3, "v3", None), (4, "v4", None)]
     assert lake.delta("t").metadata().configuration["team"] == "sales"
+
+
+def test_an_external_table_takes_an_index(db, lake, front):
+    lake.external("t", [1, 3], [2, 4])
+    db.query("CREATE INDEX by_k ON t (k); INSERT INTO t VALUES (0, 'v0'), (5, 'v5')")
+    assert [row[:4] for row in db.rows("SHOW INDEXES FROM t")] == [("by_k", "k", 3, 0)]
+    assert db.rows("SELECT * FROM t WHERE k = 3") == pairs([3])
+    assert all(it.session_token for it in front.accesses)
+
+
+def test_a_table_on_a_disk_needs_an_allowed_path(db, lake, unity, tmp_path):
+    write_deltalake(tmp_path, rows_of([1]))
+    unity.register(lake.name("t"), tmp_path.as_uri(), COLUMNS)
+    with refusal("--allow-path"):
+        everything(db)
 
 
 def test_a_new_table_is_entered_with_its_columns(db, lake, unity):
@@ -594,6 +659,73 @@ def test_a_commit_whose_outcome_is_unknown_is_made_once(db, lake, front, fault):
     assert tuples(table.read()) == everything(db) == pairs([1, 2])
 
 
+def test_a_gateways_page_is_not_taken_for_a_commit(db, lake, front):
+    table = lake.managed("t", [1])
+
+    def sign_in_page(request):
+        request.reply(HTTPStatus.OK, [("Content-Type", "text/html")], b"<html>Sign in</html>")
+
+    acknowledged = [1]
+    with front.disturbing([sign_in_page], Call.is_commit), suppress(dbapi.Error):
+        db.query("INSERT INTO t VALUES (2, 'v2')")
+        acknowledged.append(2)
+    assert published_key(table.version() + 1) not in table.objects()
+    db.query("INSERT INTO t VALUES (3, 'v3')")
+    assert tuples(table.read()) == pairs([*acknowledged, 3])
+
+
+def test_a_stray_file_in_the_log_does_not_take_the_place_of_a_commit(db, lake):
+    table = lake.managed("t", [1])
+    for version in [1, 2]:
+        table.put(published_key(version), as_text([commit_info("WRITE", now_ms()), table.add(rows_of([9]))]))
+    db.query("INSERT INTO t VALUES (2, 'v2')")
+    assert tuples(table.read()) == pairs([1, 2])
+
+
+def test_nothing_is_published_past_a_commit_that_could_not_be(db, lake, front):
+    table = lake.managed("t", [1], properties={"delta.checkpointInterval": "2"})
+
+    def refuse_first(request):
+        if request.command == "PUT" and request.path.endswith(published_key(1)):
+            request.refuse(HTTPStatus.FORBIDDEN)
+        else:
+            front.admit(request)
+
+    with front.store.acting(refuse_first):
+        db.query("INSERT INTO t VALUES (2, 'v2')")
+    assert [key for key in table.objects() if key.startswith("_delta_log/0")] == [published_key(0)]
+    db.query("INSERT INTO t VALUES (3, 'v3')")
+    assert tuples(table.read()) == pairs([1, 2, 3])
+    assert_published(table)
+
+
+def test_an_older_server_takes_commits_by_the_preview_api(db, lake, front):
+    table = lake.managed("t", [1], [2])
+
+    def overtake(request):
+        table.append(rows_of([4]))
+        request.relay()
+
+    with front.disturbing([refusing(HTTPStatus.NOT_FOUND)], lambda it: it.path.startswith("delta/v1/config")):
+        assert everything(db) == pairs([1, 2])
+    for fault, sql in [
+        (losing_reply, "INSERT INTO t VALUES (3, 'v3')"),
+        (overtake, "DELETE FROM t WHERE k = 1"),
+    ]:
+        with front.disturbing([fault], Call.is_commit):
+            db.query(sql)
+    assert tuples(table.read()) == everything(db) == pairs([2, 3, 4])
+    assert_published(table)
+    assert {it.path for it in front.calls if it.is_commit()} == {"delta/preview/commits"}
+
+
+def test_a_managed_table_is_overwritten_and_cloned(db, lake):
+    table = lake.managed("t", [1], [2])
+    db.query("INSERT OVERWRITE t VALUES (3, 'v3'), (4, 'v4'); DELETE FROM t WHERE k = 4")
+    db.query(f"CREATE TABLE copied DEEP CLONE t LOCATION '{lake.location('copied')}'; TRUNCATE TABLE t")
+    assert (tuples(table.read()), lake.read("copied")) == ([], pairs([3]))
+
+
 def test_a_commit_does_not_reach_a_new_table_of_the_same_name(db, lake, unity, front):
     lake.managed("t")
     successors = []
@@ -757,6 +889,66 @@ def test_no_secret_is_in_a_log_a_plan_an_error_or_a_system_table(db, lake, front
     assert used <= front.secrets
     assert all(logs(servers))
     assert not leaked(front.secrets, texts + logs(servers))
+
+
+def test_a_token_that_the_store_repeats_is_hidden(db, lake, front, servers):
+    lake.external("t", [1])
+
+    def repeat_token(request):
+        if request.command in {"GET", "HEAD"} and "uploads" not in request.path:
+            front.admit(request)
+        else:
+            token = request.headers["x-amz-security-token"]
+            request.reply(HTTPStatus.BAD_REQUEST, [], f"<Error><Token-0>{token}</Token-0></Error>".encode())
+
+    with front.store.acting(repeat_token):
+        db.query("VACUUM t")
+        error = failure(db, "INSERT INTO t VALUES (2, 'v2')")
+    assert "Token-0" in error
+    assert not leaked(front.secrets, [error, *logs(servers)])
+
+
+def test_credentials_that_fit_no_header_are_refused_and_forgotten(db, lake, front):
+    lake.external("t", [1])
+    keys = {"access_key_id": "id", "secret_access_key": "key", "session_token": "two\nlines"}
+    with front.granting({"aws_temp_credentials": keys}), refusal("catalog main"):
+        everything(db)
+    assert everything(db) == pairs([1])
+
+
+def test_credentials_for_azure_and_google_reach_their_stores(serving, lake, unity, front):
+    """One mock stands for both stores, and the server has other keys for each."""
+    azure, requests = OneLake(), []
+
+    def store(request):
+        signature = dict(parse_qsl(urlsplit(request.path).query)).get("sig")
+        requests.append((request.command, signature, request.headers["Authorization"]))
+        if request.path.startswith("/google"):
+            request.refuse(HTTPStatus.FORBIDDEN)
+        else:
+            azure.policy(request)
+
+    account = dict.fromkeys(["private_key", "private_key_id", "client_email"], "")
+    account |= {"disable_oauth": True, "gcs_base_url": f"http://{azure.address}"}
+    google = {"GOOGLE_SERVICE_ACCOUNT_KEY": json.dumps(account), "GOOGLE_ALLOW_HTTP": "true"}
+    with (
+        proxy_to(None, policy=store, address=azure.address),
+        serving(environment=azure.environment() | google, main={"TOKEN": unity.token()}) as db,
+    ):
+        db.query(f"USE main.{lake.schema}; SET weir.retentionDurationCheck.enabled = false")
+        with front.granting({"azure_user_delegation_sas": {"sas_token": "sp=rwdl&sig=signed%2Bsecret%3D"}}):
+            place = "abfss://lake@account.dfs.core.windows.net/t"
+            db.query(f"CREATE TABLE t LOCATION '{place}' AS SELECT 0 AS k, '' AS v")
+            db.query("INSERT OVERWRITE t VALUES (1, 'v1'); VACUUM t RETAIN 0 HOURS")
+            assert everything(db) == pairs([1])
+        assert set(requests) == {(it, "signed+secret=", None) for it in ["GET", "HEAD", "PUT", "DELETE"]}
+
+        requests.clear()
+        unity.register(lake.name("g"), "gs://google/g", COLUMNS)
+        with front.granting({"gcp_oauth_token": {"oauth_token": "bearer-secret"}}):
+            error = failure(db, "SELECT * FROM g")
+        assert set(requests) == {("GET", None, "Bearer bearer-secret")}
+        assert not leaked(["signed%2B", "signed+", "bearer-secret"], [error, *logs(db.deployment)])
 
 
 def test_a_service_principal_signs_in_and_renews_its_token(serving, lake, front):

@@ -258,6 +258,6 @@ def test_a_record_of_a_newer_format_is_refused(weir):
     weir.query("CREATE VIEW v AS SELECT 1 AS k")
     [file] = all_files(weir.folder / "_weir")
     record = json.loads(file.read_text())
-    file.write_text(json.dumps(record | {"version": record["version"] + 1}))
+    file.write_text(json.dumps(record | {"version": 3}))
     with refusal("format version", "newer"):
         weir.query("SELECT * FROM v")
