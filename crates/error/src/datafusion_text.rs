@@ -47,6 +47,9 @@ pub(crate) fn unknown_name(message: &str) -> Option<&str> {
     Some(rest.split_whitespace().next()?.trim_matches(['.', '\'', '"']))
 }
 
+/// How Arrow prints the type that stands for it.
+const VARIANT: &str = r#"Struct("\u{2}metadata": Binary, "\u{2}value": Binary)"#;
+
 /// Arrow's types, whose names no user would write, and text in quotes, which is left as it is.
 static TYPES: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     Regex::new(
@@ -96,6 +99,7 @@ pub(crate) fn plain(message: &str) -> String {
         },
         None => message.split("This issue was likely caused").next().unwrap_or(message).trim_end().into(),
     };
+    let message = message.replace(VARIANT, "variant");
     match &*TYPES {
         Ok(types) => types.replace_all(&message, |found: &Captures| sql_type(&found[0]).to_owned()).into(),
         Err(_) => message,

@@ -113,9 +113,19 @@ impl Caster {
         cast_nested(array, wanted, FieldMatch::ByPosition, &|values, to| self.checked(values, to))
     }
 
+    pub(crate) fn variants(&self, nodes: &[Option<variant::Node>], to: &DataType) -> Result<ArrayRef> {
+        variant::check_target(to)?;
+        let (zone, is_strict) = (self.zone, self.is_strict);
+        variant::cast_nodes(
+            nodes,
+            to,
+            &variant::Casting { zone, is_strict, try_cast: &|it, to| self.or_null(it, to) },
+        )
+    }
+
     fn checked(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         if is_variant(values.data_type()) {
-            return variant::cast_variants(values, to, self);
+            return self.variants(&variant::nodes_of(values), to);
         }
         let result = self.or_null(values, to)?;
         if self.is_strict && result.logical_null_count() > values.logical_null_count() {

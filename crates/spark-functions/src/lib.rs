@@ -14,6 +14,7 @@ mod dates;
 mod floats;
 pub mod intervals;
 mod json;
+mod json_text;
 mod lambdas;
 mod nan;
 mod patterns;
@@ -27,6 +28,7 @@ mod typed;
 mod udf;
 mod value_writer;
 mod variant;
+mod variant_functions;
 
 pub use aggregates::{
     aggregate_named, implicit_type, real_aggregate, sliding_aggregate, uncoerced_aggregate,
@@ -38,7 +40,8 @@ pub use collections::types::{in_zone, is_ordered, widest};
 pub use compact::{compacted, used_bytes};
 pub use floats::float_remainder;
 pub use intervals::casts::type_name;
-pub use json::{Json, write_json_name, write_json_string};
+pub use json::Json;
+pub use json_text::{write_name as write_json_name, write_string as write_json_string};
 pub use nan::with_canonical_nans;
 pub use patterns::Pattern;
 pub use registry::{

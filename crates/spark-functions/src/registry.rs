@@ -12,7 +12,7 @@ use crate::cast::{cast, local_date, store};
 use crate::check::ensure;
 use crate::udf::public_udf;
 use crate::{
-    aggregates, arithmetic, collections, csv, dates, floats, json, lambdas, strings, typed, variant,
+    aggregates, arithmetic, collections, csv, dates, floats, json, lambdas, strings, typed, variant_functions,
 };
 
 /// Spark's functions that are left to DataFusion, whose versions mean the same and which its
@@ -33,7 +33,7 @@ static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
             floats::all(),
             json::all(),
             strings::all(),
-            variant::all(),
+            variant_functions::all(),
         ]
         .concat(),
     );

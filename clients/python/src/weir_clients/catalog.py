@@ -42,13 +42,7 @@ class Description:
 
 
 def schema_names(connection: Connection, catalog: str) -> list[str]:
-    listed = connection.adbc.adbc_get_objects(depth="db_schemas").read_all().to_pylist()
-    return [
-        schema["db_schema_name"]
-        for it in listed
-        if it["catalog_name"].lower() == catalog.lower()
-        for schema in it["catalog_db_schemas"]
-    ]
+    return [name for (name,) in connection.query(f"SHOW SCHEMAS IN {quote_name(catalog)}")]
 
 
 def tables_and_views(connection: Connection, schema: str) -> tuple[list[str], list[str]]:

@@ -4,6 +4,7 @@ mod infer;
 mod paths;
 mod read;
 mod tree;
+mod variants;
 mod write;
 
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use datafusion_common::exec_err;
 use datafusion_expr::ScalarUDF;
 
 pub(crate) use self::paths::{Step, colon_steps};
-pub(crate) use self::tree::Syntax;
-pub use self::tree::{Json, write_name as write_json_name, write_string as write_json_string};
+pub use self::tree::Json;
+use self::tree::Syntax;
 pub(crate) use self::write::json_texts;
 use crate::collections::types::{is_text, list_of};
 use crate::records::{parse_schema, reader_udf, writer_udf};
@@ -49,6 +50,8 @@ pub(crate) fn all() -> Vec<Arc<ScalarUDF>> {
             Arc::new(lists.finish())
         }),
         json_tuple(),
+        variants::parser("parse_json", true),
+        variants::parser("try_parse_json", false),
         reader_udf("from_json", |schema| read::checked(parse_schema(schema)?), read::from_json),
         // `from_json(text, schema_of_json(sample))`, whose type is needed before constants are folded.
         reader_udf(

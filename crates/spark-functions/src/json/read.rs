@@ -86,7 +86,7 @@ fn present<'a>(json: &'a Json<'a>, kind: &DataType) -> Option<&'a Json<'a>> {
 
 fn column(nodes: &Nodes, kind: &DataType, formats: &Formats) -> Result<(ArrayRef, Vec<Fit>)> {
     let (values, mut fits) = match kind {
-        _ if is_variant(kind) => (crate::variant::of_json(nodes, false)?, vec![Fit::Whole; nodes.len()]),
+        _ if is_variant(kind) => (super::variants::of_json(nodes, false)?, vec![Fit::Whole; nodes.len()]),
         DataType::Struct(fields) => structs(nodes, fields, formats)?,
         _ if kind.is_nested() => lists(nodes, kind, formats)?,
         _ => (plain(nodes, kind, formats)?, vec![Fit::Whole; nodes.len()]),

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use datafusion_common::Result;
 use weir_delta::text::java_float;
 
+use crate::json_text::{separate, write_name, write_string};
 use crate::records::Options;
 
 /// As in Spark. It also bounds the stack.
@@ -14,7 +15,7 @@ const MAX_DEPTH: usize = 1000;
 pub(super) const NOT_FINITE: [&str; 6] = ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"];
 
 #[derive(Clone, Copy)]
-pub(crate) struct Syntax {
+pub(super) struct Syntax {
     single_quotes: bool,
     comments: bool,
     bare_names: bool,
@@ -34,7 +35,7 @@ impl Syntax {
         any_escape: false,
         control_characters: false,
     };
-    pub(crate) const STRICT: Self = Self { single_quotes: false, not_finite: false, ..Self::USUAL };
+    pub(super) const STRICT: Self = Self { single_quotes: false, not_finite: false, ..Self::USUAL };
     pub(super) const FOR_PATHS: Self = Self { not_finite: false, control_characters: true, ..Self::USUAL };
 
     pub(super) fn take_from(options: &mut Options) -> Result<Self> {
@@ -74,7 +75,7 @@ pub(super) enum Spelling {
 }
 
 impl<'a> Json<'a> {
-    pub(crate) fn parse(text: &'a str, syntax: Syntax) -> Option<Self> {
+    pub(super) fn parse(text: &'a str, syntax: Syntax) -> Option<Self> {
         Parser { rest: text, syntax }.value(0)
     }
 
@@ -151,39 +152,6 @@ impl<'a> Json<'a> {
             }
         }
     }
-}
-
-/// Writes a comma, unless an array or an object has just been opened.
-pub(super) fn separate(out: &mut String) {
-    if !out.ends_with(['[', '{']) {
-        out.push(',');
-    }
-}
-
-/// With the comma before it, if it needs one, and the colon after it.
-pub fn write_name(name: &str, out: &mut String) {
-    separate(out);
-    write_string(name, out);
-    out.push(':');
-}
-
-pub fn write_string(text: &str, out: &mut String) {
-    out.push('"');
-    for next in text.chars() {
-        match next {
-            '"' | '\\' => out.extend(['\\', next]),
-            '\n' => out.push_str("\\n"),
-            '\r' => out.push_str("\\r"),
-            '\t' => out.push_str("\\t"),
-            '\u{8}' => out.push_str("\\b"),
-            '\u{c}' => out.push_str("\\f"),
-            ..' ' => {
-                let _ = write!(out, "\\u{:04X}", u32::from(next));
-            }
-            _ => out.push(next),
-        }
-    }
-    out.push('"');
 }
 
 struct Parser<'a> {

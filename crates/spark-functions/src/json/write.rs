@@ -9,9 +9,10 @@ use base64::prelude::BASE64_STANDARD;
 use datafusion_common::{Result, not_impl_err};
 use itertools::Itertools;
 
-use super::tree::{NOT_FINITE, separate, write_name, write_string};
+use super::tree::NOT_FINITE;
 use crate::collections::lists::Lists;
 use crate::collections::types::sql_name;
+use crate::json_text::{separate, write_name, write_string};
 use crate::records::{Formats, Options};
 
 pub(super) fn to_json(values: &ArrayRef, mut options: Options) -> Result<StringViewArray> {

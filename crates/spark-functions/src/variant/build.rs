@@ -1,4 +1,4 @@
-//! Makes variants of JSON and of SQL's values.
+//! Makes variants of SQL's values.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::*;
@@ -9,77 +9,21 @@ use parquet_variant::{
     ObjectFieldBuilder, Variant, VariantBuilderExt, VariantDecimal4, VariantDecimal8, VariantDecimal16,
 };
 use weir_delta::is_variant;
-use weir_error::ErrorClass;
 
 use super::column::{Variants, nodes_of};
 use super::node::{Content, Node};
 use crate::collections::types::{element_of, key_and_value_of, sql_name};
-use crate::json::Json;
 
-const MAX_DIGITS: usize = 38;
-
-/// A value that no variant can hold is null, unless `is_strict`.
-pub(crate) fn of_json(values: &[Option<&Json>], is_strict: bool) -> Result<ArrayRef> {
-    let mut column = Variants::new();
-    for json in values {
-        match json.map(|json| column.push_built(|out| append_json(json, out))) {
-            Some(Ok(())) => {}
-            Some(Err(error)) if is_strict || ErrorClass::of(&error) == ErrorClass::Exhausted => {
-                return Err(error);
-            }
-            _ => column.push(None)?,
-        }
-    }
-    column.finish()
-}
-
-fn append_json(json: &Json, out: &mut impl VariantBuilderExt) -> Result<()> {
-    match json {
-        Json::Null => out.append_value(Variant::Null),
-        Json::Boolean(truth) => out.append_value(*truth),
-        Json::Integer(digits) | Json::Float(digits) => out.append_value(number(digits)?),
-        Json::Text(text) => out.append_value(&**text),
-        Json::Array(items) => {
-            let mut list = out.try_new_list()?;
-            items.iter().try_for_each(|item| append_json(item, &mut list))?;
-            list.finish();
-        }
-        Json::Object(members) => {
-            check_keys(members.iter().map(|it| &*it.0))?;
-            let mut object = out.try_new_object()?;
-            for (key, value) in members {
-                append_json(value, &mut ObjectFieldBuilder::new(key, &mut object))?;
-            }
-            object.finish();
-        }
-    }
-    Ok(())
-}
-
-fn check_keys<'a>(keys: impl Iterator<Item = &'a str>) -> Result<()> {
+pub(crate) fn check_keys<'a>(keys: impl Iterator<Item = &'a str>) -> Result<()> {
     keys.duplicates().next().map_or(Ok(()), |key| exec_err!("an object has the key '{key:.100}' twice"))
 }
 
-/// As in Spark: an integer if it fits, else a decimal if it has no exponent and fits, else a double.
-fn number(text: &str) -> Result<Variant<'static, 'static>> {
-    if let Ok(value) = text.parse() {
-        return Ok(integer(value));
-    }
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    match format!("{whole}{fraction}").parse::<i128>() {
-        Ok(units) if fraction.len() <= MAX_DIGITS && units.unsigned_abs() < 10u128.pow(MAX_DIGITS as u32) => {
-            decimal(units, fraction.len() as u8)
-        }
-        _ => text.parse().map(Variant::Double).or_else(|_| exec_err!("{text:.100} is no number")),
-    }
-}
-
-fn integer(value: i64) -> Variant<'static, 'static> {
+pub(crate) fn integer(value: i64) -> Variant<'static, 'static> {
     let narrow = i8::try_from(value).map(Variant::Int8).or(i16::try_from(value).map(Variant::Int16));
     narrow.or(i32::try_from(value).map(Variant::Int32)).unwrap_or(Variant::Int64(value))
 }
 
-fn decimal(units: i128, scale: u8) -> Result<Variant<'static, 'static>> {
+pub(crate) fn decimal(units: i128, scale: u8) -> Result<Variant<'static, 'static>> {
     let digits = (units.unsigned_abs().checked_ilog10().unwrap_or(0) + 1).max(scale.into());
     Ok(match digits {
         ..=9 => VariantDecimal4::try_new(units as i32, scale)?.into(),
@@ -89,7 +33,7 @@ fn decimal(units: i128, scale: u8) -> Result<Variant<'static, 'static>> {
 }
 
 /// Refuses a type that no variant holds. A cast takes no objects, since it could not keep a struct's order.
-pub(super) fn check_source(kind: &DataType, takes_objects: bool) -> Result<()> {
+pub(crate) fn check_source(kind: &DataType, takes_objects: bool) -> Result<()> {
     use DataType::*;
     match kind {
         _ if is_variant(kind) => Ok(()),

@@ -8,16 +8,22 @@ use arrow::compute::interleave;
 use arrow::datatypes::DataType::{self, *};
 use datafusion_common::{Result, ScalarValue, exec_err, plan_err};
 use parquet_variant::Variant;
-use weir_delta::is_variant;
+use weir_delta::{Zone, is_variant};
 
 use super::column::Variants;
 use super::node::{Content, Members, Node};
 use super::text::{decimal_of, integer_of, json_text, spelled};
-use crate::cast::Caster;
 use crate::collections::lists::Lists;
 use crate::collections::types::{element_of, key_and_value_of, sql_name};
 
-pub(super) fn check_target(kind: &DataType) -> Result<()> {
+pub(crate) struct Casting<'a> {
+    pub(crate) zone: Zone,
+    pub(crate) is_strict: bool,
+    /// SQL's `try_cast`.
+    pub(crate) try_cast: &'a dyn Fn(&ArrayRef, &DataType) -> Result<ArrayRef>,
+}
+
+pub(crate) fn check_target(kind: &DataType) -> Result<()> {
     match kind {
         _ if is_variant(kind) => Ok(()),
         _ if let Some(element) = element_of(kind) => check_target(element),
@@ -32,27 +38,27 @@ pub(super) fn check_target(kind: &DataType) -> Result<()> {
 }
 
 /// A variant's null is SQL's, for every type but `VARIANT`.
-pub(super) fn cast_nodes(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<ArrayRef> {
+pub(crate) fn cast_nodes(nodes: &[Option<Node>], to: &DataType, casting: &Casting) -> Result<ArrayRef> {
     if is_variant(to) {
         return Variants::of(nodes);
     }
     let nodes: Vec<_> = nodes.iter().map(|node| node.filter(|it| !it.is_null())).collect();
-    let values = if to.is_nested() { nested(&nodes, to, caster)? } else { scalars(&nodes, to, caster)? };
+    let values = if to.is_nested() { nested(&nodes, to, casting)? } else { scalars(&nodes, to, casting)? };
     let lost = nodes
         .iter()
         .enumerate()
-        .find_map(|(row, node)| node.filter(|_| caster.is_strict && values.is_null(row)));
+        .find_map(|(row, node)| node.filter(|_| casting.is_strict && values.is_null(row)));
     match lost {
         Some(node) => exec_err!(
             "the value '{:.200}' cannot be cast to {}; try_cast and try_variant_get give null for it",
-            json_text(node, caster.zone)?,
+            json_text(node, casting.zone)?,
             sql_name(to).to_lowercase()
         ),
         None => Ok(values),
     }
 }
 
-fn nested(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<ArrayRef> {
+fn nested(nodes: &[Option<Node>], to: &DataType, casting: &Casting) -> Result<ArrayRef> {
     let members = |node: &Option<_>| {
         Result::<Option<Members>>::Ok(match (node.map(Node::content).transpose()?, to) {
             (Some(Content::Array(items)), List(_)) => Some(items),
@@ -66,7 +72,7 @@ fn nested(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<Arra
         let mut columns = Vec::new();
         for field in fields {
             let values = rows.iter().map(|row| row.as_ref().map_or(Ok(None), |it| it.get(field.name())));
-            columns.push(cast_nodes(&values.collect::<Result<Vec<_>>>()?, field.data_type(), caster)?);
+            columns.push(cast_nodes(&values.collect::<Result<Vec<_>>>()?, field.data_type(), casting)?);
         }
         return Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls, rows.len())?));
     }
@@ -86,7 +92,7 @@ fn nested(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<Arra
         lengths.push(values.len() - before);
     }
     let pair = key_and_value_of(to);
-    let values = cast_nodes(&values, pair.map(|it| it.1).or(element_of(to)).unwrap_or(&Null), caster)?;
+    let values = cast_nodes(&values, pair.map(|it| it.1).or(element_of(to)).unwrap_or(&Null), casting)?;
     let lists = Lists::new(lengths, values.clone(), nulls)?;
     match pair {
         Some((key, _)) => {
@@ -97,11 +103,11 @@ fn nested(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<Arra
 }
 
 /// The rows of each type are cast together.
-fn scalars(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<ArrayRef> {
+fn scalars(nodes: &[Option<Node>], to: &DataType, casting: &Casting) -> Result<ArrayRef> {
     let (mut numbers, mut groups) = (HashMap::new(), Vec::<Vec<ScalarValue>>::new());
     let mut places = Vec::with_capacity(nodes.len());
     for node in nodes {
-        let value = node.map(|it| sql_value(it, to, caster)).transpose()?.flatten();
+        let value = node.map(|it| sql_value(it, to, casting)).transpose()?.flatten();
         let Some(value) = value.filter(|it| is_castable(&it.data_type(), to)) else {
             places.push((0, 0));
             continue;
@@ -111,24 +117,24 @@ fn scalars(nodes: &[Option<Node>], to: &DataType, caster: &Caster) -> Result<Arr
         places.push((number + 1, groups[number].len()));
         groups[number].push(value);
     }
-    let (lenient, mut arrays) = (Caster { is_strict: false, ..*caster }, vec![new_null_array(to, 1)]);
+    let mut arrays = vec![new_null_array(to, 1)];
     for group in groups {
-        arrays.push(lenient.nested(&ScalarValue::iter_to_array(group)?, to)?);
+        arrays.push((casting.try_cast)(&ScalarValue::iter_to_array(group)?, to)?);
     }
     Ok(interleave(&arrays.iter().map(|it| &**it).collect::<Vec<_>>(), &places)?)
 }
 
 /// What SQL has no type for can only become text.
-fn sql_value(node: Node, to: &DataType, caster: &Caster) -> Result<Option<ScalarValue>> {
+fn sql_value(node: Node, to: &DataType, casting: &Casting) -> Result<Option<ScalarValue>> {
     let text = |text| ScalarValue::Utf8(Some(text));
     let Content::Scalar(value) = node.content()? else {
-        return to.is_string().then(|| json_text(node, caster.zone).map(text)).transpose();
+        return to.is_string().then(|| json_text(node, casting.zone).map(text)).transpose();
     };
     Ok(Some(match value {
         _ if let Some(number) = integer_of(&value) => number.into(),
         _ if let Some(own) = value.as_string() => text(own.into()),
         // Arrow's cast of a decimal to a float rounds twice.
-        _ if decimal_of(&value).is_some() && to.is_floating() => text(spelled(&value, caster.zone).0),
+        _ if decimal_of(&value).is_some() && to.is_floating() => text(spelled(&value, casting.zone).0),
         _ if let Some((units, scale)) = decimal_of(&value) => {
             ScalarValue::Decimal128(Some(units), 38, scale as i8)
         }
@@ -143,7 +149,7 @@ fn sql_value(node: Node, to: &DataType, caster: &Caster) -> Result<Option<Scalar
         Variant::TimestampNtzMicros(it) => {
             ScalarValue::TimestampMicrosecond(Some(it.and_utc().timestamp_micros()), None)
         }
-        _ if to.is_string() => text(spelled(&value, caster.zone).0),
+        _ if to.is_string() => text(spelled(&value, casting.zone).0),
         _ => return Ok(None),
     }))
 }

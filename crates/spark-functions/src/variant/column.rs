@@ -14,31 +14,31 @@ use super::node::Node;
 const MAX_BYTES: usize = 128 << 20;
 
 /// `column` has the variant type.
-pub(super) fn nodes_of(column: &dyn Array) -> Vec<Option<Node<'_>>> {
+pub(crate) fn nodes_of(column: &dyn Array) -> Vec<Option<Node<'_>>> {
     let [metadata, values] = [0, 1].map(|part| column.as_struct().column(part).as_binary::<i32>());
     (0..column.len())
         .map(|row| column.is_valid(row).then(|| Node::new(metadata.value(row), values.value(row))))
         .collect()
 }
 
-pub(super) struct Variants {
+pub(crate) struct Variants {
     parts: [BinaryBuilder; 2],
     nulls: NullBufferBuilder,
 }
 
 impl Variants {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { parts: Default::default(), nulls: NullBufferBuilder::new(0) }
     }
 
-    pub(super) fn of(nodes: &[Option<Node>]) -> Result<ArrayRef> {
+    pub(crate) fn of(nodes: &[Option<Node>]) -> Result<ArrayRef> {
         let mut column = Self::new();
         nodes.iter().try_for_each(|node| column.push(node.map(Node::bytes)))?;
         column.finish()
     }
 
     /// Takes the metadata and the value.
-    pub(super) fn push(&mut self, bytes: Option<(&[u8], &[u8])>) -> Result<()> {
+    pub(crate) fn push(&mut self, bytes: Option<(&[u8], &[u8])>) -> Result<()> {
         let parts = <[_; 2]>::from(bytes.unwrap_or_default());
         for (part, bytes) in self.parts.iter().zip(parts) {
             if bytes.len() > MAX_BYTES {
@@ -55,14 +55,14 @@ impl Variants {
     }
 
     /// `build` gives the builder one value.
-    pub(super) fn push_built(&mut self, build: impl FnOnce(&mut VariantBuilder) -> Result<()>) -> Result<()> {
+    pub(crate) fn push_built(&mut self, build: impl FnOnce(&mut VariantBuilder) -> Result<()>) -> Result<()> {
         let mut builder = VariantBuilder::new();
         build(&mut builder)?;
         let (metadata, value) = builder.try_finish()?;
         self.push(Some((&metadata, &value)))
     }
 
-    pub(super) fn finish(mut self) -> Result<ArrayRef> {
+    pub(crate) fn finish(mut self) -> Result<ArrayRef> {
         let parts = self.parts.iter_mut().map(ArrayBuilder::finish).collect();
         Ok(Arc::new(StructArray::try_new(variant_fields(), parts, self.nulls.finish())?))
     }

@@ -3,7 +3,6 @@
 mod build;
 mod casts;
 mod column;
-mod functions;
 mod node;
 mod schema;
 mod shredded;
@@ -15,17 +14,14 @@ use arrow::datatypes::DataType;
 use datafusion_common::Result;
 use weir_delta::{holds_variant, is_variant};
 
-pub(crate) use self::build::{of_json, of_values};
-pub(crate) use self::functions::all;
+pub(crate) use self::build::{check_keys, check_source, decimal, integer, of_values};
+pub(crate) use self::casts::{Casting, cast_nodes, check_target};
+pub(crate) use self::column::{Variants, nodes_of};
+pub(crate) use self::node::{Content, Node};
+pub(crate) use self::schema::Schema;
 pub use self::shredded::unshredded;
 pub(crate) use self::text::json_of;
-use crate::cast::Caster;
 use crate::collections::casts::{FieldMatch, cast_nested};
-
-pub(crate) fn cast_variants(variants: &ArrayRef, to: &DataType, caster: &Caster) -> Result<ArrayRef> {
-    casts::check_target(to)?;
-    casts::cast_nodes(&column::nodes_of(variants), to, caster)
-}
 
 /// `values` in the type that clients get. A variant becomes JSON, with its timestamps in `zone`.
 pub fn for_client(values: &ArrayRef, to: &DataType, zone: &str) -> Result<ArrayRef> {

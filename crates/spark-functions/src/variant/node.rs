@@ -16,19 +16,19 @@ const ARRAY: u8 = 3;
 const DATE_HEADER: u8 = 11 << 2;
 
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(crate) struct Node<'a> {
     metadata: &'a [u8],
     value: &'a [u8],
     depth: usize,
 }
 
-pub(super) enum Content<'a> {
+pub(crate) enum Content<'a> {
     Scalar(Variant<'static, 'a>),
     Object(Members<'a>),
     Array(Members<'a>),
 }
 
-pub(super) struct Members<'a> {
+pub(crate) struct Members<'a> {
     parent: Node<'a>,
     count: usize,
     /// Each with the width of its numbers. An array has no ids.
@@ -39,7 +39,7 @@ pub(super) struct Members<'a> {
     size: usize,
 }
 
-pub(super) fn damaged() -> DataFusionError {
+pub(crate) fn damaged() -> DataFusionError {
     ErrorClass::Damaged.error(format!("a VARIANT value is damaged, or nested more than {MAX_DEPTH} deep"))
 }
 
@@ -49,21 +49,21 @@ fn number((bytes, width): (&[u8], usize), at: usize) -> Option<usize> {
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn new(metadata: &'a [u8], value: &'a [u8]) -> Self {
+    pub(crate) fn new(metadata: &'a [u8], value: &'a [u8]) -> Self {
         Self { metadata, value, depth: 0 }
     }
 
     /// The metadata and the value that stand for it alone.
-    pub(super) fn bytes(self) -> (&'a [u8], &'a [u8]) {
+    pub(crate) fn bytes(self) -> (&'a [u8], &'a [u8]) {
         let has_keys = self.value.first().is_some_and(|header| header & 3 >= OBJECT);
         (if has_keys { self.metadata } else { EMPTY_VARIANT_METADATA_BYTES }, self.value)
     }
 
-    pub(super) fn is_null(self) -> bool {
+    pub(crate) fn is_null(self) -> bool {
         self.value.first() == Some(&0)
     }
 
-    pub(super) fn content(self) -> Result<Content<'a>> {
+    pub(crate) fn content(self) -> Result<Content<'a>> {
         let content = || match self.value.first()? & 3 {
             OBJECT => self.members().map(Content::Object),
             ARRAY => self.members().map(Content::Array),
@@ -118,7 +118,7 @@ impl<'a> Members<'a> {
         number(self.ids, at).and_then(|id| self.parent.key(id)).ok_or_else(damaged)
     }
 
-    pub(super) fn at(&self, at: usize) -> Result<Option<Node<'a>>> {
+    pub(crate) fn at(&self, at: usize) -> Result<Option<Node<'a>>> {
         let read = || {
             let rest = Node {
                 value: self.data.get(number(self.offsets, at)?..)?,
@@ -131,7 +131,7 @@ impl<'a> Members<'a> {
     }
 
     /// Of an object.
-    pub(super) fn get(&self, key: &str) -> Result<Option<Node<'a>>> {
+    pub(crate) fn get(&self, key: &str) -> Result<Option<Node<'a>>> {
         for at in 0..self.count {
             if self.key(at)? == key.as_bytes() {
                 return self.at(at);
@@ -140,7 +140,7 @@ impl<'a> Members<'a> {
         Ok(None)
     }
 
-    pub(super) fn values(&self) -> Result<Vec<Node<'a>>> {
+    pub(crate) fn values(&self) -> Result<Vec<Node<'a>>> {
         let values: Vec<_> =
             (0..self.count).filter_map(|at| self.at(at).transpose()).collect::<Result<_>>()?;
         // Members that share bytes could make a few bytes stand for a value without end.
@@ -152,7 +152,7 @@ impl<'a> Members<'a> {
     }
 
     /// Of an object.
-    pub(super) fn entries(&self) -> Result<Vec<(&'a str, Node<'a>)>> {
+    pub(crate) fn entries(&self) -> Result<Vec<(&'a str, Node<'a>)>> {
         let entry = |(at, value)| Ok((str::from_utf8(self.key(at)?).map_err(|_| damaged())?, value));
         self.values()?.into_iter().enumerate().map(entry).collect()
     }

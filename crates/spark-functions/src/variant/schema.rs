@@ -15,7 +15,7 @@ use crate::collections::types::field_name;
 const MAX_DIGITS: u8 = 38;
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-pub(super) enum Schema {
+pub(crate) enum Schema {
     #[default]
     Void,
     Plain(String),
@@ -26,7 +26,7 @@ pub(super) enum Schema {
 }
 
 impl Schema {
-    pub(super) fn of(node: Node) -> Result<Self> {
+    pub(crate) fn of(node: Node) -> Result<Self> {
         match node.content()? {
             Content::Scalar(value) => Ok(Self::of_scalar(&value)),
             Content::Array(items) => {
@@ -72,7 +72,7 @@ impl Schema {
     }
 
     /// Types that have no common one give `VARIANT`.
-    pub(super) fn merged(self, other: Self) -> Self {
+    pub(crate) fn merged(self, other: Self) -> Self {
         match (self, other) {
             (Self::Void, own) | (own, Self::Void) => own,
             (Self::Array(a), Self::Array(b)) => Self::Array(a.merged(*b).into()),

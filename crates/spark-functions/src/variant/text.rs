@@ -11,7 +11,7 @@ use weir_delta::text::java_float;
 
 use super::column::nodes_of;
 use super::node::{Content, Node};
-use crate::json::{write_json_name, write_json_string};
+use crate::json_text::{write_name, write_string};
 
 pub(crate) fn json_of(variants: &dyn Array, zone: Zone) -> Result<StringViewArray> {
     let mut texts = StringViewBuilder::new();
@@ -34,7 +34,7 @@ fn write(node: Node, zone: Zone, out: &mut String) -> Result<()> {
         Content::Object(members) => {
             out.push('{');
             for (key, value) in members.entries()? {
-                write_json_name(key, out);
+                write_name(key, out);
                 write(value, zone, out)?;
             }
             out.push('}');
@@ -48,7 +48,7 @@ fn write(node: Node, zone: Zone, out: &mut String) -> Result<()> {
             out.push(']');
         }
         Content::Scalar(value) => match spelled(&value, zone) {
-            (text, true) => write_json_string(&text, out),
+            (text, true) => write_string(&text, out),
             (text, false) => out.push_str(&text),
         },
     }

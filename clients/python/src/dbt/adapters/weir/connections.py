@@ -54,6 +54,7 @@ class WeirCredentials(Credentials):
         )
         session.autocommit = True
         try:
+            session.query(f"USE CATALOG {quote_name(self.database)}")
             session.query(f"USE {quote_name(self.database, self.schema)}")
         except dbapi.Error as error:
             # dbt needs a session to create the schema.

@@ -1,4 +1,4 @@
-//! The functions that make and take variants.
+//! The functions that take variants, and `to_variant_object`.
 
 use std::sync::Arc;
 
@@ -8,23 +8,17 @@ use datafusion_common::{Result, exec_datafusion_err, exec_err, plan_err};
 use datafusion_expr::{ScalarFunctionArgs, ScalarUDF};
 use weir_delta::{is_variant, variant_type};
 
-use super::build::{check_source, of_json, of_values};
-use super::casts::{cast_nodes, check_target};
-use super::column::{Variants, nodes_of};
-use super::node::{Content, Node};
-use super::schema::Schema;
 use crate::cast::Caster;
 use crate::collections::lists::Lists;
 use crate::collections::types::{is_text, list_of};
-use crate::json::{Json, Step, Syntax, colon_steps};
+use crate::json::{Step, colon_steps};
 use crate::records::parse_schema;
 use crate::rows::Memo;
 use crate::udf::{arrays, public_udf, scalar_udf, zone_of};
+use crate::variant::{Content, Node, Schema, Variants, check_source, check_target, nodes_of, of_values};
 
 pub(crate) fn all() -> Vec<Arc<ScalarUDF>> {
     vec![
-        parser("parse_json", true),
-        parser("try_parse_json", false),
         getter("variant_get", true),
         getter("try_variant_get", false),
         to_object(),
@@ -55,25 +49,6 @@ fn of_variant(
         matches!(given, [it] if is_taken(it)).then(|| (vec![variant_type()], result.clone()))
     };
     public_udf(name, typing, move |call| Ok(kernel(&nodes_of(&arrays(&call)?[0]))?.into())).build()
-}
-
-fn parser(name: &'static str, is_strict: bool) -> Arc<ScalarUDF> {
-    let typing = |given: &[DataType]| {
-        matches!(given, [it] if is_text(it)).then(|| (vec![DataType::Utf8View], variant_type()))
-    };
-    let body = move |call| {
-        let texts = &arrays(&call)?[0];
-        let texts = texts.as_string_view();
-        let documents: Vec<_> = texts.iter().map(|text| Json::parse(text?, Syntax::STRICT)).collect();
-        if let Some((Some(text), _)) =
-            texts.iter().zip(&documents).find(|it| is_strict && it.0.is_some() && it.1.is_none())
-        {
-            return exec_err!("'{text:.200}' is not JSON; try_parse_json gives null for it");
-        }
-        let documents: Vec<_> = documents.iter().map(Option::as_ref).collect();
-        Ok(of_json(&documents, is_strict)?.into())
-    };
-    public_udf(name, typing, body).build()
 }
 
 fn to_object() -> Arc<ScalarUDF> {
@@ -129,7 +104,7 @@ fn get(call: &ScalarFunctionArgs, parse: fn(&str) -> Result<Vec<Step>>, is_stric
         }
         found.push(node);
     }
-    cast_nodes(&found, call.return_type(), &Caster { zone: zone_of(call)?, is_strict })
+    Caster { zone: zone_of(call)?, is_strict }.variants(&found, call.return_type())
 }
 
 /// A path such as `$.a['b c'][0]`.
