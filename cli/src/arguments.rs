@@ -151,7 +151,13 @@ pub(crate) struct Catalogs {
 impl Catalogs {
     pub(crate) fn pairs(&self) -> Result<Vec<(String, String)>> {
         let split = |pair: &String| pair.split_once('=').map(|(name, url)| (name.trim().into(), url.into()));
-        Ok(self.catalog.iter().map(split).collect::<Option<_>>().ok_or("--catalog takes NAME=URL")?)
+        Ok(self
+            .catalog
+            .iter()
+            .filter(|it| !it.is_empty())
+            .map(split)
+            .collect::<Option<_>>()
+            .ok_or("--catalog takes NAME=URL")?)
     }
 }
 

@@ -278,7 +278,10 @@ impl Resolver for NameResolver {
                 "information_schema" => {
                     Some(self.information(catalog.as_deref(), &name.to_lowercase(), scope).await?)
                 }
-                "system" if catalog.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(DEFAULT_CATALOG)) => {
+                "system"
+                    if scope.foreign_to.is_none()
+                        && catalog.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(DEFAULT_CATALOG)) =>
+                {
                     self.system_table(&name.to_lowercase())?
                 }
                 _ => None,
@@ -315,6 +318,10 @@ impl Resolver for NameResolver {
 
     fn with_lineage(&self, relation: &Relation) -> Option<Relation> {
         weir_planner::with_lineage(relation)
+    }
+
+    fn is_temporary(&self, name: &TableName, scope: NameScope<'_>) -> bool {
+        self.temporary_view(name, scope).is_some()
     }
 
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>> {

@@ -70,8 +70,13 @@ impl NameResolver {
             ..outer
         };
         let mut bound = Binder::new(&self.sql, self, scope, &parsed.spellings).query(*query).await?;
-        if let Some(origin) = view.origin.as_ref().filter(|it| !it.outputs.is_empty()) {
-            bound = picked(bound, &origin.outputs)?;
+        if let Some(origin) = &view.origin {
+            let has = |name: &String| bound.names.iter().any(|it| it.to_lowercase() == name.to_lowercase());
+            if !origin.outputs.is_empty() {
+                bound = picked(bound, &origin.outputs)?;
+            } else if !view.columns.is_empty() && view.columns.iter().all(has) {
+                bound = picked(bound, &view.columns)?;
+            }
         }
         match view.columns.len() {
             0 => {}
@@ -97,7 +102,12 @@ impl NameResolver {
 fn picked(query: BoundQuery, names: &[String]) -> Result<BoundQuery> {
     let lower = |names: &[String]| names.iter().map(|it| it.to_lowercase()).collect_vec();
     let (own, columns) = (lower(&query.names), query.plan.schema().columns());
-    if own == lower(names) {
+    // Spark has its own names for columns without an alias, such as `count(1)`.
+    let is_in_place = |(own_name, name): (&String, String)| {
+        *own_name == name
+            || (!own.contains(&name) && name.contains(|it: char| !it.is_alphanumeric() && it != '_'))
+    };
+    if own.len() == names.len() && own.iter().zip(lower(names)).all(is_in_place) {
         return Ok(query);
     }
     let pick = |name: String| match own.iter().positions(|it| *it == name).exactly_one() {

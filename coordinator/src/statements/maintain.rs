@@ -235,8 +235,11 @@ pub(super) async fn vacuum(
     context.activity().set_step(format!("deleting {count} files"));
     target.location.storage().delete(files).await?;
     indexes::vacuum(context, &target.name, &snapshot, retention).await?;
-    // Listing uploads takes a permission of its own.
-    if let Err(error) = target.location.storage().remove_unfinished(target.location.root(), retention).await {
+    // Listing uploads takes a permission of its own, which a catalog never grants.
+    if target.location.lease().is_none()
+        && let Err(error) =
+            target.location.storage().remove_unfinished(target.location.root(), retention).await
+    {
         tracing::warn!(table = target.name, %error, "unfinished uploads could not be removed");
     }
     Reply::table(

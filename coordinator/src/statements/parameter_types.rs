@@ -116,6 +116,7 @@ impl Prober<'_> {
     }
 
     async fn change(&mut self, statement: &Change) -> Result<()> {
+        let statement = &self.binder.with_settled_qualifiers(statement)?;
         let (layout, zone) = (self.open(&statement.table).await?, self.context.zone());
         let kind_of = |at: usize, names: &[String]| {
             let is_alias = names.len() > 1 && names[0].to_lowercase() == statement.alias.value;

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::Expr;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::ObjectStoreExt;
 use serde_json::json;
-use weir_delta::{Action, Add, FileKey, Identity, Layout, PruningPredicate, Snapshot};
+use weir_delta::{Action, Add, FileKey, Identity, Layout, Ownership, PruningPredicate, Snapshot};
 use weir_index::Occasion;
 use weir_spark_sql::{Binder, TableName};
 
@@ -37,6 +37,9 @@ pub(super) async fn restore(
 ) -> Result<Reply> {
     let (now, latest) = Target::open(context, name).await?;
     now.check_removable()?;
+    if let Ownership::Catalog(..) = latest.location.ownership() {
+        return not_impl_err!("RESTORE of a managed table; do it through its catalog");
+    }
     let old = time_travel(&latest, binder.travel(key, *value.clone())?).await?;
     let (removed, restored) = (only_in(&latest, &old)?, only_in(&old, &latest)?);
     check_present(context, &old, &restored, "restored").await?;

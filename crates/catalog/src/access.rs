@@ -36,7 +36,7 @@ impl Access {
 
     /// Checks the log too, which may be a symbolic link that leads elsewhere.
     pub fn check_table(&self, table: &Location) -> Result<()> {
-        if table.lease().is_some() {
+        if table.is_leased() {
             return Ok(());
         }
         self.check(table.url()).and_then(|()| self.check(table.child("_delta_log")?.url()))

@@ -41,7 +41,7 @@ impl Catalogs {
             if url.is_empty() {
                 return plan_err!("the catalog {name} needs a URL");
             }
-            if name == "system" || all.iter().any(|it| it.0 == name) {
+            if name == "system" || all.iter().any(|it| it.0.replace('-', "_") == name.replace('-', "_")) {
                 return plan_err!("the catalog name {name} is taken");
             }
             all.push((name, url));
@@ -52,11 +52,13 @@ impl Catalogs {
         let lake = Arc::new(Lake::new(Access::new(&roots, allowed_paths)?, cache_bytes));
         let warehouse = |((name, _), root): (&(String, _), _)| Warehouse::new(name, root, lake.clone());
         let unity = |(name, url): &(String, &str)| Unity::new(name, &url[UNITY_PREFIX.len()..], lake.clone());
-        Ok(Self {
-            warehouses: warehouses.iter().zip(roots).map(warehouse).try_collect()?,
-            unities: unities.iter().map(unity).try_collect()?,
-            lake,
-        })
+        let unities: Vec<Unity> = unities.iter().map(unity).try_collect()?;
+        if !unities.iter().filter_map(Unity::workspace).all_equal() {
+            return plan_err!(
+                "the secret in the DATABRICKS_ variables would go to several servers; set DATABRICKS_HOST to the one that it is for"
+            );
+        }
+        Ok(Self { warehouses: warehouses.iter().zip(roots).map(warehouse).try_collect()?, unities, lake })
     }
 
     pub fn lake(&self) -> &Lake {
@@ -116,20 +118,27 @@ impl Catalogs {
         Ok(None)
     }
 
-    /// To be called before `clone` gets the `files` of `source`. The record goes to the warehouses that hold them,
-    /// which another process may serve alone.
+    /// To be called before `clone` gets the `files` of `source`. The record goes to the warehouses that hold or
+    /// name them, which another process may serve alone.
     pub async fn note_clone(&self, clone: &Location, source: &Location, files: &[Url]) -> Result<()> {
         let borrowed = files.iter().filter(|url| !url.as_str().starts_with(source.url().as_str()));
         let mut folders = borrowed.filter_map(|url| url.join(".").ok()).unique().collect_vec();
         let borrows = !folders.is_empty();
         folders.push(source.url().clone());
-        let keeper = |url: &Url| self.holders(url).next().unwrap_or(self.home());
-        for warehouse in folders
-            .iter()
-            .flat_map(|url| self.holders(url).chain([keeper(url)]))
-            .unique_by(|it| it.name())
-            .collect_vec()
+        let mut keepers = Vec::new();
+        for url in &folders {
+            let before = keepers.len();
+            keepers.extend(self.holders(url));
+            if keepers.len() == before {
+                keepers.push(self.home());
+            }
+        }
+        for warehouse in
+            self.warehouses.iter().skip(1).filter(|_| self.holders(source.url()).next().is_none())
         {
+            keepers.extend(warehouse.external_within(source).await?.map(|_| warehouse));
+        }
+        for warehouse in keepers.into_iter().unique_by(|it| it.name()).collect_vec() {
             warehouse.note_clone(clone, source, borrows).await?;
         }
         Ok(())
@@ -166,6 +175,9 @@ impl Catalogs {
 
     /// Those that may have records of the clones of `table`.
     fn keepers(&self, table: &Location) -> Vec<&Warehouse> {
-        self.holders(table.url()).chain([self.home()]).unique_by(|it| it.name()).collect()
+        match self.holders(table.url()).next() {
+            Some(_) => self.holders(table.url()).chain([self.home()]).unique_by(|it| it.name()).collect(),
+            None => self.warehouses.iter().collect(),
+        }
     }
 }

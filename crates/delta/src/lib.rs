@@ -70,7 +70,7 @@ pub use table_keys::{ParentKey, TableKey};
 pub use transaction::{CommitResult, Conflict, FileFilter, Transaction};
 pub use types::{
     Column, ColumnMapping, GENERATION, Identity, LINEAGE, Length, MAX_CHAR_LENGTH, Nested, Tracked, Type,
-    holds_variant, is_variant, lacking_type, merge_columns, variant_fields, variant_type,
+    holds_variant, is_variant, lacking_type, merge_columns, variant_fields, variant_type, with_variants,
 };
 pub use units::{GIB, MIB, format_size, parse_size};
 pub use vacuum::{delete_table, unreferenced_files};

@@ -93,6 +93,8 @@ const SETTABLE: &[(&str, PropertyKind)] = &[
     (keys::RANDOM_PREFIXES, PropertyKind::Flag),
     (keys::RANDOM_PREFIX_LENGTH, PropertyKind::AtLeast(1)),
     (keys::TRANSACTION_RETENTION, PropertyKind::Interval),
+    // It lets a writer shred, and asks none to.
+    ("delta.enableVariantShredding", PropertyKind::Flag),
     ("delta.minReaderVersion", PropertyKind::OneOf(&["1", "2", "3"])),
     ("delta.minWriterVersion", PropertyKind::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
     ("delta.parquet.vorder.enabled", PropertyKind::Off),

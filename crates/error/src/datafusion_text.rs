@@ -99,7 +99,7 @@ pub(crate) fn plain(message: &str) -> String {
         },
         None => message.split("This issue was likely caused").next().unwrap_or(message).trim_end().into(),
     };
-    let message = message.replace(VARIANT, "variant");
+    let message = message.replace(VARIANT, "variant").replace(&VARIANT.replacen('S', "s", 1), "variant");
     match &*TYPES {
         Ok(types) => types.replace_all(&message, |found: &Captures| sql_type(&found[0]).to_owned()).into(),
         Err(_) => message,

@@ -33,7 +33,7 @@ pub fn differs_from_arrow(from: &DataType, to: &DataType, zone: &str) -> bool {
     match (from, to) {
         _ if from.is_null() || from == to => false,
         _ if is_variant(from) || is_variant(to) => true,
-        (List(_), List(_)) | (Map(..), Map(..)) | (Struct(_), Struct(_)) => true,
+        (List(_) | Map(..) | Struct(_), List(_) | Map(..) | Struct(_)) => true,
         _ if is_interval(from) || is_interval(to) => true,
         (Timestamp(..), _) if to.is_numeric() || to.is_string() => true,
         (_, Timestamp(..)) if from.is_numeric() => true,
@@ -246,7 +246,7 @@ impl Caster {
                 .as_string::<i32>()
                 .value(0)
                 .into(),
-            kind if is_variant(kind) => self.text(&self.nested(&values.slice(row, 1), &Utf8)?, 0)?,
+            kind if is_variant(kind) => self.text(&variant::json_of(&values.slice(row, 1), self.zone)?, 0)?,
             List(_) => format!("[{}]", joined(&values.as_list::<i32>().value(row))?.join(", ")),
             Struct(_) => {
                 let fields: Vec<_> =

@@ -40,7 +40,7 @@ pub use collections::types::{in_zone, is_ordered, widest};
 pub use compact::{compacted, used_bytes};
 pub use floats::float_remainder;
 pub use intervals::casts::type_name;
-pub use json::Json;
+pub use json::{Json, variants_of_json};
 pub use json_text::{write_name as write_json_name, write_string as write_json_string};
 pub use nan::with_canonical_nans;
 pub use patterns::Pattern;

@@ -183,6 +183,13 @@ pub(crate) fn type_name(kind: &DataType) -> String {
     match kind {
         Null => "void".into(),
         _ if weir_delta::is_variant(kind) => "variant".into(),
+        Struct(fields)
+            if let [only] = &fields[..]
+                && only.data_type() == &Boolean
+                && let Some(name) = weir_delta::lacking_type(kind) =>
+        {
+            name.into()
+        }
         Interval(IntervalUnit::YearMonth) => "interval year to month".into(),
         Interval(_) => "interval".into(),
         Duration(_) => "interval day to second".into(),

@@ -62,6 +62,15 @@ impl TableName {
         }
     }
 
+    pub(crate) fn parts(&self) -> Vec<&str> {
+        match self {
+            Self::Named { catalog, schema, name } => {
+                catalog.iter().chain(schema).chain([name]).map(|it| &**it).collect()
+            }
+            Self::Path(path) => vec!["delta", path],
+        }
+    }
+
     /// The name by which a query refers to the table when it has no alias.
     pub fn short(&self) -> &str {
         match self {

@@ -76,6 +76,11 @@ pub trait Resolver: Sync {
         None
     }
 
+    /// Whether `name` is a view that no catalog holds.
+    fn is_temporary(&self, _name: &TableName, _scope: NameScope<'_>) -> bool {
+        false
+    }
+
     async fn sql_function(&self, name: &TableName, scope: NameScope<'_>) -> Result<Option<FunctionSource>>;
 
     fn current_catalog(&self) -> &str;

@@ -39,6 +39,7 @@ pub(super) fn adapt_column(
     let unfit = || exec_err!("the file holds {} where the table has {kind}", array.data_type());
     Ok(match (kind.nested(), wanted) {
         _ if array.data_type().is_null() => new_null_array(wanted, array.len()),
+        (None, _) if weir_delta::is_variant(array.data_type()) && kind.is("variant") => array.clone(),
         (None, _) if let Some(stored) = array.as_struct_opt().filter(|_| kind.is("variant")) => {
             unshredded(stored)?
         }

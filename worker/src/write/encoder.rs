@@ -6,15 +6,17 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use datafusion::common::Result;
-use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{
     ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
 };
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::LogicalType;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
 use parquet::file::properties::WriterProperties;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use tokio::io::AsyncWriteExt;
 
 use super::upload::Upload;
@@ -32,9 +34,31 @@ pub(super) struct Encoder {
     bound_bytes: usize,
 }
 
+/// Arrow's writer leaves the version out of a variant's annotation, and Spark reads none without it.
+fn with_variant_versions(node: &TypePtr) -> Result<TypePtr> {
+    let Type::GroupType { basic_info: info, fields } = &**node else { return Ok(node.clone()) };
+    let group = match info.logical_type_ref() {
+        Some(LogicalType::Variant(_)) => Type::group_type_builder(info.name())
+            .with_repetition(info.repetition())
+            .with_id(info.has_id().then(|| info.id()))
+            .with_logical_type(Some(LogicalType::variant(Some(1))))
+            .with_fields(fields.clone())
+            .build()?,
+        _ => Type::GroupType {
+            basic_info: info.clone(),
+            fields: fields.iter().map(with_variant_versions).collect::<Result<_>>()?,
+        },
+    };
+    Ok(group.into())
+}
+
 impl Encoder {
     pub(super) fn new(upload: Upload, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let root = with_variant_versions(&ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr())?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true)
+            .with_parquet_schema(SchemaDescriptor::new(root));
         let (file, factory) = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)?
             .into_serialized_writer()?;
         Ok(Self {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, RecordBatch, make_array};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, exec_err};
 use object_store::path::Path;
 use parquet::file::properties::{DEFAULT_DATA_PAGE_ROW_COUNT_LIMIT, WriterProperties};
 use rand::distr::{Alphanumeric, SampleString};
-use weir_delta::{Add, Location, calendar_keys, file_statistics};
+use weir_delta::{Add, Location, calendar_keys, file_statistics, with_variants};
 use weir_formats::TextWriter;
 
 use super::Write;
@@ -58,7 +58,11 @@ impl<'a> OpenFile<'a> {
             return exec_err!("the folder {}{folder} is a link that leads outside the table", write.folder);
         }
         let (store, key) = table.file(&path)?;
-        let schema = Arc::new(Schema::new(write.layout.file_fields()?));
+        let mut fields = Fields::from(write.layout.file_fields()?);
+        if write.text.is_some() {
+            fields = fields.iter().map(with_variants).collect();
+        }
+        let schema = Arc::new(Schema::new(fields));
         if schema.fields().is_empty() {
             return exec_err!("a file cannot store rows whose columns are all void");
         }

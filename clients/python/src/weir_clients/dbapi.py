@@ -89,6 +89,8 @@ def connect(
     script = [set_statement(name, value) for name, value in (settings or {}).items()]
     if schema:
         script.append(f"USE {quote_name(catalog, schema)}")
+    elif catalog:
+        script.append(f"USE CATALOG {quote_name(catalog)}")
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     scheme = "grpc+tls" if tls or tls_ca else "grpc"
     connection = Connection(adbc.connect(f"{scheme}://{address}", db_kwargs=options, autocommit=True))

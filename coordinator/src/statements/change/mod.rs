@@ -53,6 +53,7 @@ struct Source<'a> {
 }
 
 pub(super) async fn change(context: &Context, binder: Binder<'_>, statement: &Change) -> Result<Reply> {
+    let statement = &binder.with_settled_qualifiers(statement)?;
     let (target, base) = Target::open(context, &statement.table).await?;
     if statement.matched.len() + statement.not_matched_by_source.len() > 0 {
         target.check_removable()?;

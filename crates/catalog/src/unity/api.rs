@@ -30,7 +30,7 @@ pub(super) struct Api {
     name: String,
     pub(super) server: Url,
     client: ClientWithMiddleware,
-    sign_in: SignIn,
+    pub(super) sign_in: SignIn,
 }
 
 pub(super) struct Call<'a> {
@@ -203,7 +203,7 @@ impl Call<'_> {
         let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let text = |old: &str, new: &str| body[old].as_str().or(body["error"][new].as_str());
         let mut message = text("message", "message").map_or(status.to_string(), Into::into);
-        if let Some(token) = &token {
+        if let Some(token) = token.as_ref().filter(|it| !it.is_empty()) {
             message = message.replace(token, "***");
         }
         let variable = &api.sign_in.variable;

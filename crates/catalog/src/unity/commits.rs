@@ -1,13 +1,12 @@
 //! The commits of a catalog-managed table, by version 1.0 of Unity's specification for such tables, or by its preview.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use datafusion_common::{Result, exec_err};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::sync::OnceCell;
 use weir_delta::{Committer, LogTail, Proposal};
 
 use super::api::{Api, Call};
@@ -20,7 +19,7 @@ pub(super) struct ManagedTable {
     pub(super) names: [String; 3],
     pub(super) id: String,
     pub(super) url: String,
-    pub(super) has_version_one: OnceCell<bool>,
+    pub(super) has_version_one: OnceLock<bool>,
 }
 
 #[derive(Deserialize)]
@@ -41,19 +40,21 @@ struct Commit {
 
 impl ManagedTable {
     async fn has_version_one(&self) -> Result<bool> {
-        let ask = || async {
-            let call = self.api.call(Method::GET, &["delta", "v1", "config"]);
+        if let Some(known) = self.has_version_one.get() {
+            return Ok(*known);
+        }
+        let call = self.api.call(Method::GET, &["delta", "v1", "config"]);
+        let has_it =
             match call.query(&[("catalog", &self.names[0]), ("protocol-versions", "1.0")]).send().await {
-                // The open-source server answers an unknown path with 500.
-                Err(failure)
-                    if failure.status.is_some_and(|it| [400, 404, 500, 501].contains(&it.as_u16())) =>
-                {
-                    Ok(false)
-                }
-                other => Result::<_>::Ok(other.map(|_| true)?),
-            }
-        };
-        self.has_version_one.get_or_try_init(ask).await.copied()
+                Ok(_) => true,
+                Err(failure) => match failure.status.map(|it| it.as_u16()) {
+                    Some(400 | 404 | 501) => false,
+                    // The open-source server answers an unknown path so, but it may also be a fault that passes.
+                    Some(500) => return Ok(false),
+                    _ => return Err(failure.into()),
+                },
+            };
+        Ok(*self.has_version_one.get_or_init(|| has_it))
     }
 
     fn at_table(&self, method: Method) -> Call<'_> {
@@ -127,7 +128,11 @@ impl Committer for ManagedTable {
         );
         match self.update(updates, ("commit_info", commit("_"))).await?.send().await {
             Err(failure) if failure.status == Some(StatusCode::CONFLICT) => Ok(false),
-            other => Ok(other.map(|_| true)?),
+            // A gateway's page has the same status. The preview's reply says nothing, so only the log can tell.
+            other => Ok(serde_json::from_slice::<Commits>(&other?).is_ok_and(|table| {
+                table.metadata["table-uuid"] == *self.id
+                    && table.commits.iter().flatten().any(|it| it.file_name == proposal.file_name)
+            })),
         }
     }
 

@@ -62,6 +62,15 @@ impl CredentialSource for Vendor {
         let secret = aws
             .or(reply.azure_user_delegation_sas.map(|it| Secret::AzureSas(it.sas_token)))
             .or(reply.gcp_oauth_token.map(|it| Secret::GoogleToken(it.oauth_token)));
+        let texts = match &secret {
+            Some(Secret::Aws { key_id, key, token }) => [key_id, key].into_iter().chain(token).collect(),
+            Some(Secret::AzureSas(text) | Secret::GoogleToken(text)) => vec![text],
+            None => Vec::new(),
+        };
+        // They go into headers.
+        if !texts.iter().all(|text| text.bytes().all(|it| it.is_ascii_graphic())) {
+            return Err(self.api.garbled());
+        }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Ok(Credentials {
             secret: secret.ok_or_else(|| {

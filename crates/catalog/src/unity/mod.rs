@@ -93,6 +93,11 @@ impl Unity {
         self.api.server == other.api.server && self.catalog.to_lowercase() == name.to_lowercase()
     }
 
+    /// The server, if it gets the secret of Databricks' tools.
+    pub(crate) fn workspace(&self) -> Option<url::Origin> {
+        self.api.sign_in.variable.starts_with("DATABRICKS").then(|| self.api.server.origin())
+    }
+
     /// The server's spelling of a schema's name. Databricks has all in lower case, and the open-source server any.
     async fn schema(&self, name: &str) -> Result<Option<String>> {
         let found: Option<Schema> = self.get("schemas", &[name]).await?;
@@ -271,6 +276,8 @@ impl Catalog for Unity {
             local if local.local_path().is_some() => self.lake.access().location(path)?,
             remote => self.leased(remote.clone(), Subject::NewTable { url: remote.to_string() })?,
         };
+        // The lease must outlast a statement that fails, for its files to be deleted.
+        self.locations.insert(location.handle(), location.clone());
         Ok(NewTable { location, is_external: true })
     }
 
@@ -282,7 +289,7 @@ impl Catalog for Unity {
             "name": name.to_lowercase(),
             "table_type": "EXTERNAL",
             "data_source_format": "DELTA",
-            "storage_location": location.to_string(),
+            "storage_location": location.to_string().replacen("s3a://", "s3://", 1),
             "columns": columns_of(&table.layout),
             "comment": table.metadata.description,
         });

@@ -20,7 +20,7 @@ pub(super) struct Table {
     view_definition: Option<String>,
     comment: Option<String>,
     columns: Option<Vec<Column>>,
-    properties: Option<BTreeMap<String, String>>,
+    properties: Option<BTreeMap<String, Option<String>>>,
     row_filter: Option<Value>,
 }
 
@@ -67,7 +67,12 @@ impl Table {
                 self.kind()
             );
         }
-        Ok(())
+        match &self.storage_location {
+            Some(url) if !url.contains("://") && !url.starts_with("file:") && !url.starts_with('/') => {
+                not_impl_err!("{name} is stored at {url}, which only Databricks can reach")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Spark and Databricks note in its properties what its text meant when it was made.
@@ -91,7 +96,12 @@ impl Table {
             double_quotes_name: setting("ansi.doubleQuotedIdentifiers").is_some_and(|it| it == "true"),
             comment: self.comment.clone(),
             column_comments: comments.collect(),
-            properties: self.properties.clone().unwrap_or_default(),
+            properties: self
+                .properties
+                .iter()
+                .flatten()
+                .filter_map(|(key, value)| Some((key.clone(), value.clone()?)))
+                .collect(),
             origin: Some(Box::new(Origin {
                 holder: holder.into(),
                 outputs: numbered("query.out.col"),
@@ -101,7 +111,7 @@ impl Table {
     }
 
     fn property(&self, key: &str) -> Option<String> {
-        self.properties.as_ref()?.get(key).cloned()
+        self.properties.as_ref()?.get(key)?.clone()
     }
 }
 

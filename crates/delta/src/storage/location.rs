@@ -174,9 +174,14 @@ impl Location {
         Ok((self.store_of(&url)?.objects, path_of(&url)?))
     }
 
+    /// Whether a lease gives the access. On a disk it is always the process's own that counts.
+    pub fn is_leased(&self) -> bool {
+        self.lease.is_some() && self.local_path().is_none()
+    }
+
     /// Whether this folder's lease holds for `url`.
     pub fn covers(&self, url: &Url) -> bool {
-        self.lease.is_some() && self.contains(url)
+        self.is_leased() && self.contains(url)
     }
 
     fn store_of(&self, url: &Url) -> Result<Store> {

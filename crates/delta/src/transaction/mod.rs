@@ -175,7 +175,11 @@ impl Transaction {
                             head.version
                         );
                     }
-                    put?;
+                    put.map_err(|error| match log.tail() {
+                        Some(_) => error
+                            .context(format!("version {} is not committed, but may yet be", head.version)),
+                        None => error,
+                    })?;
                     continue;
                 };
                 if !is_own(&file) {

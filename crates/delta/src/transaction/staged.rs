@@ -42,7 +42,7 @@ pub(super) async fn propose(
     let has_won = committer.propose(&proposal).await?;
     if has_won && is_published {
         succeeds(table, async {
-            table.storage().create(&table.published_commit(version), bytes).await?;
+            publish(table, version, bytes).await?;
             committer.published(version).await
         })
         .await;
@@ -59,11 +59,22 @@ pub(super) async fn publish_tail(table: &Location, committer: &dyn Committer) ->
             let gone =
                 || ErrorClass::NotFound.error(format!("the staged commit of version {version} is gone"));
             let commit = CommitFile::read(table, version).await?.ok_or_else(gone)?;
-            table.storage().create(&table.published_commit(version), commit.bytes()).await?;
+            publish(table, version, commit.bytes()).await?;
         }
         committer.published(last).await
     })
     .await
+}
+
+/// What the catalog has ratified takes the place of any other file.
+async fn publish(table: &Location, version: u64, bytes: Bytes) -> Result<()> {
+    let path = table.published_commit(version);
+    if !table.storage().create(&path, bytes.clone()).await?
+        && table.store().get(&path).await?.bytes().await? != bytes
+    {
+        table.storage().put(&path, bytes).await?;
+    }
+    Ok(())
 }
 
 /// A commit counts whether or not it is published, and any later writer may publish it.

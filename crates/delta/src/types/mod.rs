@@ -22,9 +22,10 @@ pub(crate) use self::leaves::map_leaves;
 pub use self::lengths::{Length, MAX_CHAR_LENGTH};
 pub use self::lineage::LINEAGE;
 pub use self::merge::merge_columns;
-pub(crate) use self::opaque::with_variants;
 use self::opaque::{annotated, stand_in_for, stored_variant};
-pub use self::opaque::{holds_variant, is_variant, lacking_type, variant_fields, variant_type};
+pub use self::opaque::{
+    holds_variant, is_variant, lacking_type, variant_fields, variant_type, with_variants,
+};
 pub(crate) use self::tracked::TRACKED_MARK;
 pub use self::tracked::Tracked;
 use crate::lenient::{flag, or_default, yes};

@@ -76,7 +76,7 @@ pub(super) fn annotated(mut field: Field, kind: &Type) -> Field {
 }
 
 /// A file's `field`, with each group that is annotated as a variant given that type.
-pub(crate) fn with_variants(field: &FieldRef) -> FieldRef {
+pub fn with_variants(field: &FieldRef) -> FieldRef {
     let kind = match field.data_type() {
         _ if field.extension_type_name() == Some(EXTENSION.1) => variant_type(),
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_variants).collect()),

@@ -11,8 +11,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion_common::{Result, ScalarValue};
 use itertools::Itertools;
-use weir_delta::Column;
-use weir_spark_functions::{Json, write_json_name};
+use weir_delta::{Column, is_variant};
+use weir_spark_functions::{Json, variants_of_json, write_json_name};
 
 use crate::names::Names;
 use crate::values::{Parsed, Values};
@@ -70,13 +70,15 @@ pub(super) struct Converter<'v> {
     pub(super) rescues: bool,
 }
 
-fn present<'a>(json: &'a Json<'a>) -> Node<'a> {
-    Some(json).filter(|it| !it.is_null())
+/// A variant has a null of its own.
+fn present<'a>(json: &'a Json<'a>, kind: &DataType) -> Node<'a> {
+    Some(json).filter(|it| !it.is_null() || is_variant(kind))
 }
 
 impl Converter<'_> {
     pub(super) fn column(&self, nodes: &[Node], kind: &DataType) -> Result<(ArrayRef, Losses)> {
         let (values, mut losses) = match kind {
+            _ if is_variant(kind) => (variants_of_json(nodes, false)?, Losses::default()),
             DataType::Struct(fields) => {
                 let (columns, mut losses) = self.fields(nodes, fields)?;
                 losses.leftovers.values_mut().for_each(|object| object.push('}'));
@@ -111,14 +113,18 @@ impl Converter<'_> {
             for (key, value) in all {
                 match names.find(key) {
                     Some(at) if seen[at].0 != row || seen[at].1 == key => {
-                        (members[at][row], seen[at]) = (present(value), (row, &**key));
+                        (members[at][row], seen[at]) =
+                            (present(value, fields[at].data_type()), (row, &**key));
                         continue;
                     }
                     Some(at) => {
                         let what = format!("the keys {} and {key}, which name one column", seen[at].1);
                         losses.misfits.entry(row).or_insert(Misfit { path: format!(".{key}"), what });
                         if **key == **fields[at].name() {
-                            let other = std::mem::replace(&mut members[at][row], present(value));
+                            let other = std::mem::replace(
+                                &mut members[at][row],
+                                present(value, fields[at].data_type()),
+                            );
                             other
                                 .filter(|_| self.rescues)
                                 .inspect(|it| losses.leave(row, seen[at].1, &it.as_given()));
@@ -160,18 +166,18 @@ impl Converter<'_> {
                     misfits.is_empty() && each.collect_vec().iter().all_unique()
                 })
         };
-        let mut ends = vec![0];
+        let (mut ends, child) = (vec![0], pair.map_or(field, |it| &it[1]).data_type());
         for (row, node) in nodes.iter().enumerate() {
             is_valid.push(match node {
                 Some(Json::Array(items)) if pair.is_none() => {
-                    children.extend(items.iter().map(present));
+                    children.extend(items.iter().map(|it| present(it, child)));
                     true
                 }
                 Some(Json::Object(all)) if pair.is_some_and(|it| are_keys(all, it[0].data_type())) => {
                     for (key, value) in all.iter().rev().unique_by(|it| &it.0).collect_vec().into_iter().rev()
                     {
                         keys.push(Some(&**key));
-                        children.push(present(value));
+                        children.push(present(value, child));
                     }
                     true
                 }
@@ -180,7 +186,7 @@ impl Converter<'_> {
             rows.resize(children.len(), row);
             ends.push(children.len() as i32);
         }
-        let (values, inner) = self.column(&children, pair.map_or(field, |it| &it[1]).data_type())?;
+        let (values, inner) = self.column(&children, child)?;
         let mut losses = Losses::default();
         for (child, misfit) in inner.misfits {
             is_valid[rows[child]] &= values.is_valid(child);

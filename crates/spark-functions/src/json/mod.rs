@@ -17,6 +17,7 @@ use datafusion_expr::ScalarUDF;
 pub(crate) use self::paths::{Step, colon_steps};
 pub use self::tree::Json;
 use self::tree::Syntax;
+pub use self::variants::of_json as variants_of_json;
 pub(crate) use self::write::json_texts;
 use crate::collections::types::{is_text, list_of};
 use crate::records::{parse_schema, reader_udf, writer_udf};

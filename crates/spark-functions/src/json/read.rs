@@ -52,7 +52,8 @@ pub(super) fn from_json(texts: &StringViewArray, kind: &DataType, mut options: O
     let (fails_fast, corrupt) = (options.fails_fast()?, options.corrupt_field(kind)?);
     options.finish()?;
 
-    let wants_structs = matches!(element_of(kind), Some(DataType::Struct(_)));
+    let wants_structs =
+        element_of(kind).is_some_and(|it| matches!(it, DataType::Struct(_)) && !is_variant(it));
     let root = |text| match Json::parse(text, syntax) {
         Some(json) if is_variant(kind) => json,
         // No variant takes it.

@@ -23,6 +23,7 @@ pub(super) struct Syntax {
     not_finite: bool,
     any_escape: bool,
     control_characters: bool,
+    half_surrogates: bool,
 }
 
 impl Syntax {
@@ -34,14 +35,17 @@ impl Syntax {
         not_finite: true,
         any_escape: false,
         control_characters: false,
+        half_surrogates: true,
     };
-    pub(super) const STRICT: Self = Self { single_quotes: false, not_finite: false, ..Self::USUAL };
+    pub(super) const STRICT: Self =
+        Self { single_quotes: false, not_finite: false, half_surrogates: false, ..Self::USUAL };
     pub(super) const FOR_PATHS: Self = Self { not_finite: false, control_characters: true, ..Self::USUAL };
 
     pub(super) fn take_from(options: &mut Options) -> Result<Self> {
         // It is about files. A value is one record, however many lines it has.
         options.flag("multiLine", false)?;
         Ok(Self {
+            half_surrogates: true,
             single_quotes: options.flag("allowSingleQuotes", true)?,
             comments: options.flag("allowComments", false)?,
             bare_names: options.flag("allowUnquotedFieldNames", false)?,
@@ -261,7 +265,10 @@ impl<'a> Parser<'a> {
                 self.rest = &self.rest[4..];
                 let second = self.rest.strip_prefix("\\u").and_then(code_unit);
                 // Java turns half a surrogate pair into a question mark.
-                let decoded = char::decode_utf16([first].into_iter().chain(second)).next()?.unwrap_or('?');
+                let decoded = char::decode_utf16([first].into_iter().chain(second))
+                    .next()?
+                    .ok()
+                    .or(self.syntax.half_surrogates.then_some('?'))?;
                 self.rest = &self.rest[6 * (decoded.len_utf16() - 1)..];
                 decoded
             }

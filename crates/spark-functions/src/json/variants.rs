@@ -37,7 +37,7 @@ pub(super) fn parser(name: &'static str, is_strict: bool) -> Arc<ScalarUDF> {
 }
 
 /// A value that no variant can hold is null, unless `is_strict`.
-pub(super) fn of_json(values: &[Option<&Json>], is_strict: bool) -> Result<ArrayRef> {
+pub fn of_json(values: &[Option<&Json>], is_strict: bool) -> Result<ArrayRef> {
     let mut column = Variants::new();
     for json in values {
         match json.map(|json| column.push_built(|out| append_json(json, out))) {

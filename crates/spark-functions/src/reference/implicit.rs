@@ -33,7 +33,7 @@ impl Parameter {
         let is_implicit = |to: &DataType| {
             given.is_null()
                 || given.is_string()
-                || (to.is_string() && !given.is_nested())
+                || (to.is_string() && (!given.is_nested() || weir_delta::is_variant(given)))
                 || (given.is_numeric() && to.is_numeric())
                 || (is_time(given) && is_time(to))
         };

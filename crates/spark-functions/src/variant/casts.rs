@@ -135,6 +135,10 @@ fn sql_value(node: Node, to: &DataType, casting: &Casting) -> Result<Option<Scal
         _ if let Some(own) = value.as_string() => text(own.into()),
         // Arrow's cast of a decimal to a float rounds twice.
         _ if decimal_of(&value).is_some() && to.is_floating() => text(spelled(&value, casting.zone).0),
+        // A timestamp takes whole microseconds, and the rest is cut off.
+        _ if let Some((units, scale @ 7..)) = decimal_of(&value).filter(|_| to.is_temporal()) => {
+            ScalarValue::Decimal128(Some(units / 10i128.pow(scale as u32 - 6)), 38, 6)
+        }
         _ if let Some((units, scale)) = decimal_of(&value) => {
             ScalarValue::Decimal128(Some(units), 38, scale as i8)
         }

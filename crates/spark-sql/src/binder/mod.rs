@@ -5,6 +5,7 @@ mod context;
 mod operators;
 mod padding;
 mod provider;
+mod qualifiers;
 mod sql_functions;
 mod table_finder;
 mod temporal;
@@ -96,6 +97,7 @@ impl<'a> Binder<'a> {
         let mut sql_calls = std::mem::take(&mut self.sql_calls);
         self.rewriter(&query, &mut sql_calls).run(&mut query)?;
         self.sql_calls = sql_calls;
+        self.settle_qualifiers(&mut query)?;
         let mut tables = TableFinder::new(self.spellings);
         if let ControlFlow::Break(error) = query.visit(&mut tables) {
             return Err(error);
@@ -149,6 +151,7 @@ impl<'a> Binder<'a> {
             spellings: self.spellings,
             variables: &self.context.variables,
             resolver: self.resolver,
+            is_foreign: self.scope.foreign_to.is_some(),
             sql_calls,
             tables: table_names(tree),
             are_values_named: self.values_schema.is_some(),

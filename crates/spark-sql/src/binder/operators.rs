@@ -57,6 +57,14 @@ impl ExprPlanner for Operators {
         match raw.op {
             DuckIntegerDivide => return planned(functions::integer_divide(), [raw.left, raw.right]),
             Divide => return planned(functions::divide(), [raw.left, raw.right]),
+            StringConcat => {
+                for (side, _) in [(&mut raw.left, &left), (&mut raw.right, &right)]
+                    .into_iter()
+                    .filter(|it| weir_delta::is_variant(it.1))
+                {
+                    *side = cast(std::mem::take(side), DataType::Utf8View);
+                }
+            }
             Plus | Minus | Multiply | Modulo => {
                 for (side, own, other) in [(&mut raw.left, &left, &right), (&mut raw.right, &right, &left)] {
                     if own.is_null() && other.is_null() && side.as_literal().is_some() {

@@ -5,10 +5,11 @@ use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::utils::merge_schema;
 use datafusion_expr::{Between, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan};
+use itertools::Itertools;
 use weir_delta::holds_variant;
 
 /// Those that take any type, and compare, hash or print it.
-const COMPARING: &str = "approx_distinct array_max array_min array_sort collect_set concat_ws format_string greatest hash \
+const COMPARING: &str = "approx_distinct array_max array_min array_sort collect_set format_string greatest hash \
     least max min mode nullif sort_array to_csv xxhash64";
 
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
@@ -55,6 +56,14 @@ fn refuse(what: &str) -> Result<()> {
     plan_err!("{what} cannot take a VARIANT; cast it to another type, as in value:name::string")
 }
 
+/// DataFusion would take a variant for any struct of two fields.
+fn check_alike(what: &str, kinds: impl Iterator<Item = DataType>) -> Result<()> {
+    match kinds.filter(|it| !it.is_null()).map(|it| holds_variant(&it)).all_equal() {
+        true => Ok(()),
+        false => plan_err!("{what} cannot mix VARIANT with another type; cast one of them"),
+    }
+}
+
 fn check_node(node: &LogicalPlan) -> Result<()> {
     let schema = merge_schema(&node.inputs());
     let check = |what: &str, values: Vec<&Expr>| {
@@ -77,6 +86,14 @@ fn check_node(node: &LogicalPlan) -> Result<()> {
         LogicalPlan::Join(it) => {
             check("a join or a set operation", it.on.iter().flat_map(|(a, b)| [a, b]).collect())?
         }
+        LogicalPlan::Union(it) => {
+            for at in 0..it.schema.fields().len() {
+                check_alike(
+                    "UNION",
+                    it.inputs.iter().map(|rows| rows.schema().field(at).data_type().clone()),
+                )?;
+            }
+        }
         _ => {}
     }
     let check_part = |part: &Expr| match part {
@@ -89,7 +106,11 @@ fn check_node(node: &LogicalPlan) -> Result<()> {
         Expr::SetComparison(it) if has_variant_column(it.subquery.subquery.schema()) => {
             refuse("a comparison")
         }
-        Expr::Case(it) => check("CASE", it.expr.as_deref().into_iter().collect()),
+        Expr::Case(it) => {
+            let results = it.when_then_expr.iter().map(|it| &it.1).chain(&it.else_expr);
+            check_alike("CASE", results.filter_map(|it| it.get_type(&schema).ok()))?;
+            check("CASE", it.expr.as_deref().into_iter().collect())
+        }
         Expr::ScalarFunction(call) if is_comparing(call.name()) => {
             check(call.name(), call.args.iter().collect())
         }
@@ -99,7 +120,13 @@ fn check_node(node: &LogicalPlan) -> Result<()> {
             check("an order", call.params.order_by.iter().map(|it| &it.expr).collect())
         }
         Expr::WindowFunction(call) => {
-            let compares = call.params.distinct || is_comparing(call.fun.name());
+            // `max_by` has become the maximum of its key and its value.
+            let is_pair = |it: &Expr| {
+                matches!(it.get_type(&schema), Ok(DataType::Struct(pair))
+                    if pair.len() == 2 && pair[0].name() == "0" && !holds_variant(pair[0].data_type()))
+            };
+            let compares = call.params.distinct
+                || (is_comparing(call.fun.name()) && !call.params.args.iter().any(is_pair));
             check(call.fun.name(), call.params.args.iter().filter(|_| compares).collect())?;
             check(
                 "a window's key",

@@ -78,6 +78,7 @@ impl Dialect for SparkGrammar {
         let is_call = parser.peek_nth_token_ref(1).token == Token::LParen;
         Some(match &parser.peek_token_ref().token {
             Token::Word(_) if parser.peek_nth_token_ref(1).token == Token::Arrow => lambda(parser),
+            Token::Word(_) if leads_into_element(parser) => parser.parse_identifier().map(Expr::Identifier),
             Token::Word(word) => match word.keyword {
                 Keyword::CEIL | Keyword::FLOOR if is_call => plain_call(parser),
                 Keyword::CURRENT_CATALOG | Keyword::CURRENT_USER | Keyword::SESSION_USER | Keyword::USER
@@ -178,6 +179,23 @@ fn within<'a>(parser: &'a Parser, start: usize) -> impl Iterator<Item = usize> +
 /// Whether the brackets that open here are a row such as `(0 AS total, 0 AS n)`.
 fn has_named_field(parser: &Parser) -> bool {
     within(parser, parser.index()).any(|at| keyword(&parser.token_at(at).token) == Keyword::AS)
+}
+
+/// `sqlparser` takes `a[0]:b` for a type and a parameter.
+fn leads_into_element(parser: &Parser) -> bool {
+    let token = |at| &parser.peek_nth_token_ref(at).token;
+    let mut at = 1;
+    while matches!([token(at), token(at + 1)], [Token::Period, Token::Word(_)]) {
+        at += 2;
+    }
+    let name_end = at;
+    while matches!(
+        [token(at), token(at + 1), token(at + 2)],
+        [Token::LBracket, Token::Number(..), Token::RBracket]
+    ) {
+        at += 3;
+    }
+    at > name_end && *token(at) == Token::Colon
 }
 
 /// Whether the call that starts here has an argument such as `*` or `t.*`.

@@ -12,7 +12,7 @@ mod windows;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use datafusion_common::{DataFusionError, Result};
+use datafusion_common::{DataFusionError, Result, not_impl_err};
 use datafusion_sql::sqlparser::ast::*;
 use itertools::Itertools;
 use weir_error::SERIAL_MARK;
@@ -34,6 +34,8 @@ pub(crate) struct Rewriter<'a> {
     pub(crate) spellings: &'a Spellings,
     pub(crate) variables: &'a Variables,
     pub(crate) resolver: &'a dyn Resolver,
+    /// Whether the text is a view of another engine.
+    pub(crate) is_foreign: bool,
     pub(crate) sql_calls: &'a mut SqlCalls,
     /// The names and aliases of the tables anywhere in the tree.
     pub(crate) tables: HashSet<String>,
@@ -75,6 +77,11 @@ impl Rewriter<'_> {
         let value = match declared.names[0] {
             "current_catalog" => self.resolver.current_catalog(),
             "current_database" => self.resolver.current_schema(),
+            "current_user" if self.is_foreign => {
+                return not_impl_err!(
+                    "current_user() in a view of Unity Catalog, whose users are not Weir's"
+                );
+            }
             "current_user" => self.resolver.current_user(),
             // DataFusion counts rows in 64 bits.
             _ if declared.family == WINDOWS && declared.signatures[0].result == "INT" => {

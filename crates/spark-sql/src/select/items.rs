@@ -70,6 +70,7 @@ impl SelectPlanner<'_> {
         let mut columns = scope.plan.schema().columns();
         columns.retain(|it| {
             it.name != weir_delta::LINEAGE
+                && path.len() == 1
                 && it.relation.as_ref().is_some_and(|table| super::names::is_table(table, path))
         });
         if !columns.is_empty() {
