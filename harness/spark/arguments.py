@@ -46,6 +46,10 @@ TYPES = {
         named_struct('a', 2, 'b', 'x') ; named_struct('a', CAST(NULL AS INT), 'b', 'x,"y"')
         named_struct('d', DATE'2024-02-29', 't', TIMESTAMP'2024-01-31 13:05:09', 'n', 1.50, 'f', 1E10D)
         CAST(NULL AS STRUCT<a: INT, b: STRING>)"""),
+    "VARIANT": values("""
+        parse_json('{"b": [1.50, null], "a": 1}') ; parse_json('[1, [2], {"a": "x"}]') ; parse_json('{}')
+        parse_json('null') ; parse_json('"12"') ; parse_json('1e3') ; CAST(X'00FF62' AS VARIANT)
+        CAST(TIMESTAMP'2024-01-31 13:05:09.123456' AS VARIANT) ; CAST(NULL AS VARIANT)"""),
     "UNIT": values(
         "DAY ; MONTH ; YEAR ; QUARTER ; WEEK ; HOUR ; MINUTE ; SECOND ; MILLISECOND ; MICROSECOND"
     ),
@@ -103,6 +107,7 @@ NAMED = {
     **dict.fromkeys(["fromBase", "toBase"], values("16 ; 2 ; 36 ; -10 ; 1 ; 37 ; CAST(NULL AS INT)")),
     **dict.fromkeys(["pairRegexp", "keyRegexp"], values("',' ; ':' ; '[,:]' ; CAST(NULL AS STRING)")),
     **dict.fromkeys(["offset", "k", "rows", "tiles"], values("2 ; 1 ; 0 ; -1 ; 9")),
+    **dict.fromkeys(["variant_explode.input", "variant_explode_outer.input"], TYPES["VARIANT"]),
     "aad": values("'' ; 'more' ; CAST(NULL AS BINARY)"),
     "accuracy": values("10000 ; 100000"),
     "aesKey": [KEY, *values("'0123456789abcdef01234567' ; 'short' ; CAST(NULL AS BINARY)")],
@@ -202,7 +207,7 @@ NAMED = {
         '(a).*\\1' ; CAST(NULL AS STRING)"""),
     "schema": values(
         """'a INT, b STRING' ; 'a DOUBLE, b ARRAY<INT>' ; 'MAP<STRING, STRING>' ; 'ARRAY<STRING>'
-        'STRUCT<A: INT>'"""
+        'STRUCT<A: INT>' ; 'VARIANT'"""
     ),
     "make_dt_interval.second": values("1.5 ; 0 ; -61.000001 ; 1.2345678 ; 7D ; CAST(NULL AS INT)"),
     "second": values("9.5 ; 0 ; 60 ; 60.5 ; 59.9999999 ; -1 ; 7D ; CAST(NULL AS INT)"),
@@ -212,6 +217,7 @@ NAMED = {
     "template": values(
         "'9,999.99' ; 'S999.9' ; '$9' ; '000D00MI' ; '99PR' ; '' ; 'x' ; CAST(NULL AS STRING)"
     ),
+    "type": values("'int' ; 'STRING' ; 'decimal(3, 1)' ; 'date' ; 'array<int>' ; 'variant' ; 'x'"),
     "url": values(
         """'https://u:p@a.b:8/c%20d?b=1&c=#e' ; '' ; 'a.b/c?b=2' ; 'http://a b' ; 'file:///x'
         CAST(NULL AS STRING)"""
@@ -252,6 +258,11 @@ COLUMNS = {
     ],
     "ARRAY": ["array(3, 1) ; NULL ; array(1, NULL) ; array(3, 1)", "CAST(NULL AS ARRAY<INT>)"],
     "STRUCT": ["struct(1, 'b') ; struct(1, 'a') ; NULL ; struct(1, 'b')"],
+    "VARIANT": [
+        """parse_json('{"a": 1}') ; NULL ; parse_json('{"a": 2.5, "b": [true]}') ; parse_json('null')""",
+        "parse_json('1') ; parse_json('[1]')",
+        "CAST(NULL AS VARIANT)",
+    ],
     "vector": [
         "array(1F, 2F) ; NULL ; array(0.5F, 7F) ; array(1F, NULL)",
         "array(1F) ; array(1F, 2F)",

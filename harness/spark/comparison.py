@@ -11,12 +11,18 @@ from harness.spark.engines import BROKEN, REFUSED, ask_weir, rounded
 from harness.spark.printing import calendar_text
 
 MONTHS = re.compile(r"(?<![\w-])(-?)(\d+)-(\d+)(?![\w-])")
+# The type of an expression, or those of a query's columns.
+KINDS = re.compile(r"^\(.*?\) |^\w+ ")
 
 
 def comparable(answer: str) -> str:
-    """Any error will do for another. Arrow's types of intervals have no units, so neither do these."""
+    """Any error will do for another. Arrow's types of intervals have no units, so neither do these.
+
+    Weir's clients get a variant as the text that Spark prints for it.
+    """
     if answer.startswith((ERROR, UNTYPED, REFUSED)):
         return ERROR
+    answer = KINDS.sub(lambda it: re.sub(r"\bvariant\b", "string", it[0]), answer)
     if re.search(r"\binterval (year|month)", answer):
         answer = MONTHS.sub(
             lambda it: calendar_text(int(it[1] + "1") * (int(it[2]) * 12 + int(it[3])), 0, 0), answer

@@ -21,9 +21,9 @@ from harness.spark.engines import BROKEN, REFUSED, ZONE, ask_spark, ask_weir, ne
 
 LEAST_SHARE = 0.95
 EXAMPLE = re.compile(r"(?ms)^\s*> (.*?);\s*$")
-# Sketches, XML, Avro and Protobuf, geometry, collations, `VARIANT`, `TIME` and calls into Java.
+# Sketches, XML, Avro and Protobuf, geometry, collations, `TIME` and calls into Java.
 OUT_OF_SCOPE = re.compile(
-    r"(?i)sketch|approx_top_k|histogram|\b(hll|kll|theta|tuple|st)_|xml|xpath|avro|protobuf|collat|variant|parse_json"
+    r"(?i)sketch|approx_top_k|histogram|\b(hll|kll|theta|tuple|st)_|xml|xpath|avro|protobuf|collat"
     r"|\b(current_|local|make_|to_|try_to_)?time\b ?['(]|\btime_(diff|trunc|from|to)|\b(current_|local)time\b"
     r"|\bAS TIME\b|java_method|reflect"
 )
@@ -34,7 +34,7 @@ VARYING = re.compile(
     r"|mode\(col, false\)"
 )
 # Spark gives the elements in the order of a hash table.
-UNORDERED = re.compile(r"collect_set|collect_union")
+UNORDERED = re.compile(r"collect_set|collect_union|(listagg|string_agg)\(DISTINCT col\) FROM")
 
 
 def examples_of(spark: SparkSession, name: str) -> list[str]:

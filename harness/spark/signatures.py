@@ -101,7 +101,9 @@ def calls_of(family: str, signature: Signature, form: list[Parameter], name: str
     else:
         texts = scalar_calls(name, function, form, is_whole)
     if family == "generators":
-        texts = (f"SELECT {Case(text).sql()}" for text in texts)
+        # Spark has those of variants only as tables.
+        start = "SELECT * FROM" if function.startswith("variant_") else "SELECT"
+        texts = (f"{start} {Case(text).sql()}" for text in texts)
     return list(map(Case, itertools.islice(texts, None if name == function else 1)))
 
 

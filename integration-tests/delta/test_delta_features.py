@@ -261,12 +261,13 @@ def test_a_feature_that_binds_only_writers_is_read_and_not_written(cluster, tabl
         assert_refused(cluster, table, sql, feature)
 
 
-def test_the_variant_feature_is_refused_only_with_a_column_of_that_type(cluster, table):
-    commit(table, protocol("variantType"), metadata(*COLUMNS))
+@pytest.mark.parametrize("feature", ["variantType", "variantType-preview"])
+def test_a_table_with_the_variant_feature_takes_a_column_of_that_type(cluster, table, feature):
+    commit(table, protocol(feature), metadata(*COLUMNS))
     assert cluster.rows("INSERT INTO t VALUES (0, 'v0'); SELECT * FROM t") == ROWS[:1]
     commit(table, metadata(*COLUMNS, column("payload", "variant")))
-    with refusal("variant"):
-        cluster.query("SELECT * FROM t")
+    cluster.query("INSERT INTO t VALUES (1, 'v1', parse_json('[1, null]'))")
+    assert cluster.rows("SELECT payload FROM t ORDER BY k") == [(None,), ("[1,null]",)]
 
 
 def test_a_log_that_was_cleaned_up_since_the_last_read_is_read_anew(cluster, table):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.spark.cases import ERROR, UNTYPED, is_failure
-from harness.spark.comparison import differences
+from harness.spark.comparison import comparable, differences
 from harness.spark.engines import BROKEN, REFUSED
 from harness.spark.registry import FAMILIES, function_names
 from harness.spark.signatures import each_form, signature_topics
@@ -31,12 +31,15 @@ LENIENT = re.compile(
     | add_months\('x',\ CAST\(NULL  # a null makes a constant null before its other arguments are cast
     """
 )
-# Spark reads a null argument as 0, and overflows the end of a part.
+# Spark reads a null argument as 0, overflows the end of a part, and crashes on a null path.
 SPARKS_FAULTS = re.compile(
     r"(element_at\(array\(3, 2, 2, 1\)|levenshtein\(.*,.*), (CAST\()?NULL|substr\(.*, -2147483648\)"
+    r"|(try_)?variant_get\(.*, (NULL|CAST\(NULL AS STRING\))(, 'int')?\)$"
 )
 # The result is a DECIMAL(1,1), which holds only some draws. So without a seed, each engine fails by chance.
 BY_CHANCE = re.compile(r"uniform\((-0\.5, 2|2, -0\.5)\)")
+# `spark-sql` prints the time within a variant in UTC. Weir's clients get it in the session's zone.
+ONE_INSTANT = ("18:05:09+00:00", "13:05:09-05:00")
 
 
 def is_excused(sql, answer, expected):
@@ -44,6 +47,8 @@ def is_excused(sql, answer, expected):
         return False
     if BY_CHANCE.search(sql):
         return answer == "string decimal(1,1)false" or "too large" in answer
+    if sql.startswith("to_variant_object") and ONE_INSTANT[0] in expected:
+        return comparable(answer) == comparable(expected.replace(*ONE_INSTANT))
     if answer.startswith(ERROR):
         return bool(STRICTER.search(sql))
     return (
