@@ -135,7 +135,7 @@ fn value_of(sql: &str) -> Result<String> {
 fn the_resolver_is_asked_for_each_table_once() {
     let cases: [(&str, &[&str]); 8] = [
         ("SELECT * FROM Sales.Orders a, Sales.Orders b", &["Sales.Orders"]),
-        ("SELECT * FROM weir.s.t", &["s.t"]),
+        ("SELECT * FROM weir.s.t", &["weir.s.t"]),
         ("WITH t AS (SELECT * FROM t), u AS (SELECT * FROM t) SELECT * FROM u", &["t"]),
         ("SELECT (SELECT max(id) FROM inner_one) FROM outer_one", &["inner_one", "outer_one"]),
         ("SELECT * FROM t VERSION AS OF 1 + 2", &["t at Version(3)"]),
