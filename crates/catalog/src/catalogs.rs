@@ -127,16 +127,13 @@ impl Catalogs {
         folders.push(source.url().clone());
         let mut keepers = Vec::new();
         for url in &folders {
-            let before = keepers.len();
-            keepers.extend(self.holders(url));
-            if keepers.len() == before {
-                keepers.push(self.home());
-            }
+            let holders = self.holders(url);
+            keepers.extend(if holders.is_empty() { vec![self.home()] } else { holders });
         }
-        for warehouse in
-            self.warehouses.iter().skip(1).filter(|_| self.holders(source.url()).next().is_none())
-        {
-            keepers.extend(warehouse.external_within(source).await?.map(|_| warehouse));
+        if self.holders(source.url()).is_empty() {
+            for warehouse in &self.warehouses[1..] {
+                keepers.extend(warehouse.external_within(source).await?.map(|_| warehouse));
+            }
         }
         for warehouse in keepers.into_iter().unique_by(|it| it.name()).collect_vec() {
             warehouse.note_clone(clone, source, borrows).await?;
@@ -169,15 +166,16 @@ impl Catalogs {
         Ok(all)
     }
 
-    fn holders<'a>(&'a self, url: &Url) -> impl Iterator<Item = &'a Warehouse> + use<'a> {
-        self.warehouses.iter().filter(|it| it.root().contains(url)).collect_vec().into_iter()
+    fn holders(&self, url: &Url) -> Vec<&Warehouse> {
+        self.warehouses.iter().filter(|it| it.root().contains(url)).collect()
     }
 
     /// Those that may have records of the clones of `table`.
     fn keepers(&self, table: &Location) -> Vec<&Warehouse> {
-        match self.holders(table.url()).next() {
-            Some(_) => self.holders(table.url()).chain([self.home()]).unique_by(|it| it.name()).collect(),
-            None => self.warehouses.iter().collect(),
+        let holders = self.holders(table.url());
+        if holders.is_empty() {
+            return self.warehouses.iter().collect();
         }
+        holders.into_iter().chain([self.home()]).unique_by(|it| it.name()).collect()
     }
 }

@@ -55,9 +55,7 @@ impl TableName {
     /// The name as SQL that means it, whatever it holds.
     pub fn to_sql(&self) -> String {
         match self {
-            Self::Named { catalog, schema, name } => {
-                itertools::join(catalog.iter().chain(schema).chain([name]).map(|it| quoted(it)), ".")
-            }
+            Self::Named { .. } => itertools::join(self.parts().into_iter().map(quoted), "."),
             Self::Path(path) => format!("delta.`{}`", path.replace('`', "``")),
         }
     }
@@ -82,9 +80,7 @@ impl TableName {
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Named { catalog, schema, name } => {
-                f.write_str(&itertools::join(catalog.iter().chain(schema).chain([name]), "."))
-            }
+            Self::Named { .. } => f.write_str(&self.parts().join(".")),
             Self::Path(path) => write!(f, "delta.`{path}`"),
         }
     }

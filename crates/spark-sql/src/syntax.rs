@@ -138,6 +138,10 @@ pub(crate) fn path_of(expr: &Expr) -> Option<&[Ident]> {
     }
 }
 
+pub(crate) fn parts_of(name: &ObjectName) -> Vec<Ident> {
+    name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect()
+}
+
 pub(crate) fn name_from(path: &[Ident]) -> Expr {
     if let [name] = path { Expr::Identifier(name.clone()) } else { Expr::CompoundIdentifier(path.into()) }
 }

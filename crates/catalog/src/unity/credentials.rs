@@ -61,11 +61,13 @@ impl CredentialSource for Vendor {
         });
         let secret = aws
             .or(reply.azure_user_delegation_sas.map(|it| Secret::AzureSas(it.sas_token)))
-            .or(reply.gcp_oauth_token.map(|it| Secret::GoogleToken(it.oauth_token)));
+            .or(reply.gcp_oauth_token.map(|it| Secret::GoogleToken(it.oauth_token)))
+            .ok_or_else(|| {
+                self.api.error(ErrorClass::PermissionDenied, "grants no credentials for the table's storage")
+            })?;
         let texts = match &secret {
-            Some(Secret::Aws { key_id, key, token }) => [key_id, key].into_iter().chain(token).collect(),
-            Some(Secret::AzureSas(text) | Secret::GoogleToken(text)) => vec![text],
-            None => Vec::new(),
+            Secret::Aws { key_id, key, token } => [key_id, key].into_iter().chain(token).collect(),
+            Secret::AzureSas(text) | Secret::GoogleToken(text) => vec![text],
         };
         // They go into headers.
         if !texts.iter().all(|text| text.bytes().all(|it| it.is_ascii_graphic())) {
@@ -73,9 +75,7 @@ impl CredentialSource for Vendor {
         }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Ok(Credentials {
-            secret: secret.ok_or_else(|| {
-                self.api.error(ErrorClass::PermissionDenied, "grants no credentials for the table's storage")
-            })?,
+            secret,
             lifetime: reply
                 .expiration_time
                 .map_or(USUAL_LIFETIME, |end| Duration::from_millis(end).saturating_sub(now)),

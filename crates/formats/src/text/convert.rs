@@ -70,11 +70,6 @@ pub(super) struct Converter<'v> {
     pub(super) rescues: bool,
 }
 
-/// A variant has a null of its own.
-fn present<'a>(json: &'a Json<'a>, kind: &DataType) -> Node<'a> {
-    Some(json).filter(|it| !it.is_null() || is_variant(kind))
-}
-
 impl Converter<'_> {
     pub(super) fn column(&self, nodes: &[Node], kind: &DataType) -> Result<(ArrayRef, Losses)> {
         let (values, mut losses) = match kind {
@@ -113,8 +108,7 @@ impl Converter<'_> {
             for (key, value) in all {
                 match names.find(key) {
                     Some(at) if seen[at].0 != row || seen[at].1 == key => {
-                        (members[at][row], seen[at]) =
-                            (present(value, fields[at].data_type()), (row, &**key));
+                        (members[at][row], seen[at]) = (value.present(fields[at].data_type()), (row, &**key));
                         continue;
                     }
                     Some(at) => {
@@ -123,7 +117,7 @@ impl Converter<'_> {
                         if **key == **fields[at].name() {
                             let other = std::mem::replace(
                                 &mut members[at][row],
-                                present(value, fields[at].data_type()),
+                                value.present(fields[at].data_type()),
                             );
                             other
                                 .filter(|_| self.rescues)
@@ -170,14 +164,14 @@ impl Converter<'_> {
         for (row, node) in nodes.iter().enumerate() {
             is_valid.push(match node {
                 Some(Json::Array(items)) if pair.is_none() => {
-                    children.extend(items.iter().map(|it| present(it, child)));
+                    children.extend(items.iter().map(|it| it.present(child)));
                     true
                 }
                 Some(Json::Object(all)) if pair.is_some_and(|it| are_keys(all, it[0].data_type())) => {
                     for (key, value) in all.iter().rev().unique_by(|it| &it.0).collect_vec().into_iter().rev()
                     {
                         keys.push(Some(&**key));
-                        children.push(present(value, child));
+                        children.push(value.present(child));
                     }
                     true
                 }

@@ -253,10 +253,8 @@ impl<'a> Rows<'a> {
                 (Some(json), length) if length == text.len() => json,
                 _ => Json::Text(text.into()),
             };
-            let parsed = texts
-                .map(|text| text.map(parse).filter(|it| !it.is_null() || weir_delta::is_variant(kind)))
-                .collect_vec();
-            return converter.column(&parsed.iter().map(Option::as_ref).collect_vec(), kind);
+            let parsed = texts.map(|text| text.map(parse)).collect_vec();
+            return converter.column(&parsed.iter().map(|it| it.as_ref()?.present(kind)).collect_vec(), kind);
         }
         let Parsed { values, misfits } = if kind.is_numeric() && self.values.has_locale() {
             let numbers: Vec<Option<Cow<str>>> =

@@ -80,11 +80,6 @@ pub(super) fn from_json(texts: &StringViewArray, kind: &DataType, mut options: O
     Ok(Arc::new(StructArray::try_new_with_length(fields, columns, Some(nulls), texts.len())?))
 }
 
-/// A variant has a null of its own.
-fn present<'a>(json: &'a Json<'a>, kind: &DataType) -> Option<&'a Json<'a>> {
-    Some(json).filter(|it| !it.is_null() || is_variant(kind))
-}
-
 fn column(nodes: &Nodes, kind: &DataType, formats: &Formats) -> Result<(ArrayRef, Vec<Fit>)> {
     let (values, mut fits) = match kind {
         _ if is_variant(kind) => (super::variants::of_json(nodes, false)?, vec![Fit::Whole; nodes.len()]),
@@ -111,7 +106,7 @@ fn structs(nodes: &Nodes, fields: &Fields, formats: &Formats) -> Result<(ArrayRe
                 .into_iter()
                 .flatten()
                 .filter(|it| it.0 == *field.name())
-                .map(|it| present(&it.1, field.data_type()))
+                .map(|it| it.1.present(field.data_type()))
         };
         let (mut values, own) = read((0..nodes.len()).map(|row| named(row).next_back()?).collect())?;
         // Of a key that comes twice, the last value that fits counts.
@@ -138,12 +133,12 @@ fn lists(nodes: &Nodes, kind: &DataType, formats: &Formats) -> Result<(ArrayRef,
         let before = children.len();
         validity.push(match node {
             Some(Json::Array(items)) if value_type.is_none() => {
-                children.extend(items.iter().map(|it| present(it, inner_type)));
+                children.extend(items.iter().map(|it| it.present(inner_type)));
                 true
             }
             Some(Json::Object(members)) if value_type.is_some() => {
                 keys.extend(members.iter().map(|it| &*it.0));
-                children.extend(members.iter().map(|it| present(&it.1, inner_type)));
+                children.extend(members.iter().map(|it| it.1.present(inner_type)));
                 true
             }
             _ => false,

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use arrow::datatypes::DataType;
 use datafusion_common::Result;
+use weir_delta::is_variant;
 use weir_delta::text::java_float;
 
 use crate::json_text::{separate, write_name, write_string};
@@ -96,6 +98,11 @@ impl<'a> Json<'a> {
 
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
+    }
+
+    /// `None` where a column of `kind` gets SQL's null. A variant has a null of its own.
+    pub fn present(&self, kind: &DataType) -> Option<&Self> {
+        Some(self).filter(|it| !it.is_null() || is_variant(kind))
     }
 
     /// A string's content, and any other value as JSON.

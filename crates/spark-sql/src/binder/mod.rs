@@ -208,7 +208,6 @@ impl<'a> Binder<'a> {
             }
             return found;
         };
-        let is_travel = |it: &ast::FunctionArg| matches!(it, ast::FunctionArg::Named { name, .. } if is_internal(&name.value));
         if !arguments.iter().any(is_travel)
             && let Some(source) = self.resolver.sql_function(name, self.scope).await?
         {
@@ -273,4 +272,9 @@ fn with_parameters(expr: Expr, parameters: &[ScalarValue]) -> Result<Expr> {
         _ => Ok(Transformed::no(expr)),
     });
     Ok(bound?.data)
+}
+
+/// Time travel reaches the binder as a table's argument, under an internal name.
+fn is_travel(argument: &ast::FunctionArg) -> bool {
+    matches!(argument, ast::FunctionArg::Named { name, .. } if is_internal(&name.value))
 }

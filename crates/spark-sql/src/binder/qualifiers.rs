@@ -12,11 +12,10 @@ use datafusion_sql::sqlparser::ast::*;
 use itertools::Itertools;
 use weir_error::SERIAL_MARK;
 
-use super::Binder;
-use crate::allowed::is_internal;
+use super::{Binder, is_travel};
 use crate::names::TableName;
 use crate::statement::{Change, Effect};
-use crate::syntax::{alias, field_of, name_from, table, table_name};
+use crate::syntax::{alias, field_of, name_from, parts_of, table, table_name};
 
 type Flow = ControlFlow<DataFusionError>;
 
@@ -125,9 +124,7 @@ impl Qualifiers<'_> {
 
     /// `None` for what no catalog holds.
     fn full_name(&self, name: &ObjectName, arguments: Option<&TableFunctionArgs>) -> Option<Vec<String>> {
-        let (Binder { scope, resolver, .. }, parts) = (self.binder, parts_of(name));
-        let is_travel =
-            |it: &FunctionArg| matches!(it, FunctionArg::Named { name, .. } if is_internal(&name.value));
+        let (Binder { scope, resolver, .. }, parts) = (self.binder, words_of(name));
         let is_cte = |name| self.levels.iter().any(|it| it.ctes.iter().take(it.defined).contains(name));
         match &parts[..] {
             _ if arguments.is_some_and(|it| !it.args.iter().any(is_travel)) => None,
@@ -176,7 +173,7 @@ impl Qualifiers<'_> {
 
     /// The name before a `.*`.
     fn star(&self, name: &mut ObjectName) -> Flow {
-        let path = name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect_vec();
+        let path = parts_of(name);
         if let Some((table, length)) =
             self.find(&path).map_or_else(ControlFlow::Break, ControlFlow::Continue)?
         {
@@ -298,10 +295,10 @@ fn ctes_of(with: &Option<With>) -> Vec<String> {
     with.iter().flat_map(|it| &it.cte_tables).map(|it| it.alias.name.value.clone()).collect()
 }
 
-fn parts_of(name: &ObjectName) -> Vec<String> {
-    name.0.iter().filter_map(|it| Some(it.as_ident()?.value.clone())).collect()
+fn words_of(name: &ObjectName) -> Vec<String> {
+    parts_of(name).into_iter().map(|it| it.value).collect()
 }
 
 fn spelled(name: &ObjectName) -> String {
-    parts_of(name).join(".")
+    words_of(name).join(".")
 }

@@ -8,32 +8,22 @@ use datafusion_expr::{Between, BinaryExpr, Distinct, Expr, ExprSchemable, Logica
 use itertools::Itertools;
 use weir_delta::holds_variant;
 
+use crate::plans::has_own_expression;
+
 /// Those that take any type, and compare, hash or print it.
 const COMPARING: &str = "approx_distinct array_max array_min array_sort collect_set format_string greatest hash \
     least max min mode nullif sort_array to_csv xxhash64";
 
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     // Finding the type of every operand is too slow for the statements that have no variant.
-    if any_node(plan, &|node| {
-        Ok(has_variant_column(node.schema()) || any_part(node, &|it| Ok(may_make_variant(it)))?)
-    })? {
-        any_node(plan, &|node| check_node(node).map(|()| false))?;
+    let search = plan.apply_with_subqueries(|node| {
+        let has_variant = has_variant_column(node.schema()) || has_own_expression(node, &may_make_variant)?;
+        Ok(if has_variant { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    if search == TreeNodeRecursion::Stop {
+        plan.apply_with_subqueries(check_node)?;
     }
     Ok(())
-}
-
-fn any_node(plan: &LogicalPlan, test: &dyn Fn(&LogicalPlan) -> Result<bool>) -> Result<bool> {
-    let visit = |node: &LogicalPlan| {
-        Ok(if test(node)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    };
-    Ok(plan.apply_with_subqueries(visit)? == TreeNodeRecursion::Stop)
-}
-
-fn any_part(node: &LogicalPlan, test: &dyn Fn(&Expr) -> Result<bool>) -> Result<bool> {
-    let visit = |expr: &Expr| {
-        Ok(if expr.exists(test)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    };
-    Ok(node.apply_expressions(visit)? == TreeNodeRecursion::Stop)
 }
 
 fn has_variant_column(schema: &DFSchema) -> bool {
@@ -64,7 +54,7 @@ fn check_alike(what: &str, kinds: impl Iterator<Item = DataType>) -> Result<()> 
     }
 }
 
-fn check_node(node: &LogicalPlan) -> Result<()> {
+fn check_node(node: &LogicalPlan) -> Result<TreeNodeRecursion> {
     let schema = merge_schema(&node.inputs());
     let check = |what: &str, values: Vec<&Expr>| {
         let kind = |value: &Expr| value.get_type(&schema).unwrap_or(DataType::Null);
@@ -135,7 +125,7 @@ fn check_node(node: &LogicalPlan) -> Result<()> {
         }
         _ => Ok(()),
     };
-    any_part(node, &|part| check_part(part).map(|()| false)).map(drop)
+    node.apply_expressions(|expr| expr.apply(|part| check_part(part).map(|()| TreeNodeRecursion::Continue)))
 }
 
 fn is_comparing(function: &str) -> bool {

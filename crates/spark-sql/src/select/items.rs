@@ -9,7 +9,7 @@ use datafusion_sql::sqlparser::ast::*;
 use super::from::Scope;
 use super::{Item, SelectPlanner};
 use crate::rewrite::{column_name, synonyms};
-use crate::syntax::{Step, call, field_of, name_from, node_count, reference, text, walk};
+use crate::syntax::{Step, call, field_of, name_from, node_count, parts_of, reference, text, walk};
 
 /// Each field that is left out multiplies the expression by the number of the others.
 const MAX_FIELD_NODES: usize = 20_000;
@@ -217,10 +217,6 @@ impl SelectPlanner<'_> {
         };
         items.into_iter().map(named).collect()
     }
-}
-
-fn parts_of(name: &ObjectName) -> Vec<Ident> {
-    name.0.iter().filter_map(ObjectNamePart::as_ident).cloned().collect()
 }
 
 /// The struct `value` without the field that `path` leads to. As in Spark, a null becomes a struct of nulls.
