@@ -747,6 +747,7 @@ def test_a_commit_does_not_reach_a_new_table_of_the_same_name(db, lake, unity, f
         "OPTIMIZE t",
         "VACUUM t",
         "REORG TABLE t APPLY (PURGE)",
+        "RESTORE TABLE t TO VERSION AS OF 1",
         "CREATE INDEX by_k ON t (k)",
         "ALTER TABLE t ADD COLUMN n INT",
         "ALTER TABLE t SET TBLPROPERTIES ('team' = 'sales')",
