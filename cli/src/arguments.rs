@@ -47,6 +47,8 @@ pub(crate) enum Command {
     Worker(Worker),
     /// Make benchmark tables on a server, time queries on it, or put it under load
     Bench(weir_bench::Arguments),
+    /// Read a password from standard input, and print its hash for the file of --users
+    HashPassword,
     /// List the settings that SET and --set take
     Settings,
     /// List the built-in functions
@@ -108,7 +110,7 @@ pub(crate) struct Server {
     /// A folder or URL outside the warehouse that statements may use
     #[arg(long, env = "WEIR_ALLOW_PATH", value_name = "URL", value_delimiter = ',')]
     pub(crate) allow_path: Vec<String>,
-    /// A JSON list of who may connect, each with a name, a role, and a password or a token
+    /// A JSON list of who may connect, each with a name, a role, and a password_hash, a password or a token; read again when it changes
     #[arg(long, env = "WEIR_USERS", value_name = "FILE")]
     pub(crate) users: Option<PathBuf>,
     /// How many statements run at once; the others wait their turn [default: 16, or more with many cores]
@@ -198,11 +200,15 @@ pub(crate) struct Memory {
     /// The most that this cache takes there; 0 turns it off [default: 4g]
     #[arg(long, env = "WEIR_CACHE_SIZE", value_name = "SIZE", value_parser = cache_size)]
     cache_size: Option<u64>,
+    /// The most that spill files take in the temporary folder [default: 100g]
+    #[arg(long, env = "WEIR_SPILL_LIMIT", value_name = "SIZE", value_parser = size)]
+    spill_limit: Option<u64>,
 }
 
 impl Memory {
     /// For a process that reads tables itself.
-    pub(crate) fn configure_cache(&self) {
+    pub(crate) fn configure_disk(&self) {
+        self.spill_limit.into_iter().for_each(weir_worker::limit_spill);
         weir_worker::configure_cache(weir_worker::CacheOptions {
             parent: self.cache_dir.clone().unwrap_or_else(std::env::temp_dir),
             disk_bytes: self.cache_size.unwrap_or(4 * weir_delta::GIB),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
-use axum::serve::Listener;
+use axum::serve::{Listener, ListenerExt};
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -63,7 +63,8 @@ async fn serve_here(
     identity: Option<(String, String)>,
     routes: Router,
 ) -> Result {
-    let listener = TcpListener::from_std(listener)?;
+    let (listener, routes) =
+        (TcpListener::from_std(listener)?, routes.into_make_service_with_connect_info::<SocketAddr>());
     let Some((chain, key)) = identity else { return Ok(axum::serve(listener, routes).await?) };
     let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<_, _>>()?;
     let config = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
@@ -71,7 +72,8 @@ async fn serve_here(
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
     let listener = TlsListener { listener, acceptor: Arc::new(config).into(), handshakes: JoinSet::new() };
-    Ok(axum::serve(listener, routes).await?)
+    // Axum tells the address of the peer for any listener that is wrapped so.
+    Ok(axum::serve(listener.tap_io(|_| {}), routes).await?)
 }
 
 /// Shakes hands with many clients at once, so that a slow one holds up no other.

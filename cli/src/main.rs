@@ -9,6 +9,7 @@ mod processor;
 mod serve;
 mod shell;
 mod trust;
+mod users;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -70,6 +71,7 @@ fn run(command: Command) -> Result {
             Command::Coordinator { server, peers } => serve::coordinator(server, Some(peers)).await,
             Command::Bench(arguments) => weir_bench::run(arguments).await,
             Command::Worker(worker) => serve::worker(worker).await,
+            Command::HashPassword => users::hash_password(),
             Command::Functions => {
                 print!("{}", weir_spark_functions::reference::manual());
                 Ok(())

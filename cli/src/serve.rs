@@ -10,13 +10,13 @@ use tonic::service::InterceptorLayer;
 use tonic::transport::server::TcpIncoming;
 use weir_cluster::Capacity;
 use weir_console::console;
-use weir_coordinator::{Config, Coordinator, Users};
+use weir_coordinator::{Config, Coordinator};
 use weir_flight::serve_flight;
 use weir_worker::WorkerService;
 
 use crate::arguments::{Server, Worker};
 use crate::control::{Control, handled_here};
-use crate::trust::Peers;
+use crate::trust::{Guard, Peers};
 use crate::{Result, http};
 
 /// How long running statements get to end after a signal.
@@ -25,17 +25,17 @@ const GRACE: Duration = Duration::from_secs(20);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Result {
+    log_panics();
     let (stop, exposure) = (CancellationToken::new(), &arguments.exposure);
     let signalled = signalled(stop.clone())?;
-    let users =
-        arguments.users.as_deref().map(|path| Result::<_>::Ok(Users::parse(&weir_client::read_file(path)?)?));
-    let missing = users.is_none().then_some("--users");
+    let users = arguments.users.map(crate::users::follow).transpose()?;
+    let guard = Guard { flag: "--users", is_given: users.is_some(), secrets: "passwords" };
     let server = exposure.grpc_server()?.http2_keepalive_interval(Some(PING_INTERVAL * 4));
-    let listener = exposure.listen(&arguments.listen, missing).await?;
-    let web = OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, missing)))
+    let listener = exposure.listen(&arguments.listen, Some(guard)).await?;
+    let web = OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, Some(guard))))
         .await
         .transpose()?;
-    arguments.memory.configure_cache();
+    arguments.memory.configure_disk();
     let control = Control::start()?;
     let coordinator = Coordinator::new(Config {
         settings: arguments.defaults.settings()?,
@@ -46,7 +46,7 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
         cluster: peers
             .map(|peers| Result::<_>::Ok((peers.etcd()?, peers.channels(&control)?)))
             .transpose()?,
-        users: users.transpose()?,
+        users,
         max_statements: arguments.max_statements.map(|count| count.get() as usize),
     })?;
     let is_local = web.as_ref().is_some_and(|it| it.local_addr().is_ok_and(|own| own.ip().is_loopback()));
@@ -64,10 +64,15 @@ pub(crate) async fn coordinator(arguments: Server, peers: Option<Peers>) -> Resu
 }
 
 pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }: Worker) -> Result {
+    log_panics();
     let (stop, etcd) = (CancellationToken::new(), peers.etcd()?);
     let signalled = signalled(stop.clone())?;
-    let listener =
-        exposure.listen(&listen, peers.cluster_secret.is_none().then_some("--cluster-secret")).await?;
+    let guard = Guard {
+        flag: "--cluster-secret",
+        is_given: peers.cluster_secret.is_some(),
+        secrets: "the cluster secret",
+    };
+    let listener = exposure.listen(&listen, Some(guard)).await?;
     let web =
         OptionFuture::from(exposure.http.as_ref().map(|it| exposure.listen(it, None))).await.transpose()?;
     let mut url = match (advertise, listener.local_addr()?) {
@@ -80,7 +85,7 @@ pub(crate) async fn worker(Worker { peers, listen, advertise, exposure, memory }
     if exposure.identity()?.is_some() {
         url.set_scheme("https").map_err(|()| "--advertise is no address")?;
     }
-    memory.configure_cache();
+    memory.configure_disk();
     let control = Control::start()?;
     let service = WorkerService::new(memory.bytes(), peers.channels(&control)?)?;
     let mut server = exposure
@@ -122,4 +127,13 @@ fn signalled(stop: CancellationToken) -> Result<impl Future<Output = ()>> {
         stop.cancel();
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, () = tokio::time::sleep(GRACE) => {} }
     })
+}
+
+/// A panic's text may quote a row, unless it is a constant.
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let (at, reason) =
+            (panic.location().map(ToString::to_string), panic.payload().downcast_ref::<&str>());
+        tracing::error!(at, reason, "a thread panicked");
+    }));
 }

@@ -1,5 +1,6 @@
 //! The flags that say whom a process lets in and whom it believes.
 
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -23,23 +24,40 @@ pub(crate) struct Exposure {
     /// Its private key, as PEM
     #[arg(long, env = "WEIR_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
-    /// Listen beyond loopback, although nobody who connects is asked for credentials
+    /// Listen beyond loopback, although nobody is asked for credentials, or they cross the network without TLS
     #[arg(long, env = "WEIR_INSECURE")]
     insecure: bool,
 }
 
+/// The credentials that a port needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    pub(crate) flag: &'static str,
+    pub(crate) is_given: bool,
+    /// What callers then send.
+    pub(crate) secrets: &'static str,
+}
+
 impl Exposure {
-    /// `missing` is the flag for credentials, if this port needs them and it was not given.
-    pub(crate) async fn listen(&self, address: &str, missing: Option<&str>) -> Result<TcpListener> {
+    /// An address such as `:8080` stands for all of the machine's, of IPv4 and of IPv6 if it has that.
+    pub(crate) async fn listen(&self, address: &str, guard: Option<Guard>) -> Result<TcpListener> {
         let failed = |error| format!("cannot listen on {address}: {error}");
-        let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(failed)?.collect();
-        match missing {
-            Some(flag) if !self.insecure && addresses.iter().any(|it| !it.ip().is_loopback()) => Err(format!(
-                "anyone who can reach {address} could read and write every table; add {flag}, or --insecure if the network is trusted"
-            )
-            .into()),
-            _ => Ok(TcpListener::bind(&addresses[..]).await.map_err(failed)?),
-        }
+        let addresses: Vec<SocketAddr> = match address.strip_prefix(':').and_then(|it| it.parse::<u16>().ok())
+        {
+            Some(port) => vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()],
+            None => tokio::net::lookup_host(address).await.map_err(failed)?.collect(),
+        };
+        let (danger, remedy) =
+            match guard.filter(|_| !self.insecure && addresses.iter().any(|it| !it.ip().is_loopback())) {
+                Some(Guard { flag, is_given: false, .. }) => {
+                    (format!("anyone who can reach {address} could read and write every table"), flag)
+                }
+                Some(Guard { secrets, .. }) if self.tls_cert.is_none() => {
+                    (format!("{secrets} would reach {address} in the clear"), "--tls-cert and --tls-key")
+                }
+                _ => return Ok(TcpListener::bind(&addresses[..]).await.map_err(failed)?),
+            };
+        Err(format!("{danger}; add {remedy}, or --insecure if the network is trusted").into())
     }
 
     /// The certificate chain and the key, if this process serves TLS.
@@ -66,6 +84,9 @@ pub(crate) struct Peers {
     #[arg(long, env = "WEIR_ETCD", value_name = "URL[,URL]", value_delimiter = ',', required = true)]
     #[arg(value_parser = |text: &str| address(text).map(|url| url.as_str().trim_end_matches('/').to_owned()))]
     etcd: Vec<String>,
+    /// The name that keeps this cluster apart from others in the same etcd
+    #[arg(long, env = "WEIR_CLUSTER", value_name = "NAME", default_value = "default", value_parser = cluster_name)]
+    cluster: String,
     /// The certificates of those who may have signed etcd's [default: those of --tls-ca]
     #[arg(long, env = "WEIR_ETCD_CA", value_name = "FILE")]
     etcd_ca: Option<PathBuf>,
@@ -102,7 +123,12 @@ impl Peers {
             Some((chain, key)) => tls.map(|tls| tls.identity(Identity::from_pem(chain, key))),
             None => tls,
         };
-        Ok(Etcd { endpoints: self.etcd.clone(), tls })
+        Ok(Etcd {
+            endpoints: self.etcd.clone(),
+            tls,
+            cluster: self.cluster.clone(),
+            build: env!("WEIR_BUILD"),
+        })
     }
 
     pub(crate) fn secret(&self) -> Secret {
@@ -113,6 +139,14 @@ impl Peers {
         let tls = self.tls_ca.as_deref().map(trusting).transpose()?;
         let tls = tls.map(|tls| self.tls_domain.iter().fold(tls, |tls, name| tls.domain_name(name)));
         Ok(Channels::new(self.secret(), tls, control.0.clone()))
+    }
+}
+
+fn cluster_name(text: &str) -> Result<String> {
+    if text.is_empty() || text.contains('/') {
+        Err("it needs a name without a slash".into())
+    } else {
+        Ok(text.into())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What all the sessions of one process share.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -29,7 +30,7 @@ pub struct Config {
     /// How to find the workers and reach them. Without any, this process does all the work.
     pub cluster: Option<(Etcd, Channels)>,
     /// Without any, everyone may do everything.
-    pub users: Option<Users>,
+    pub users: Option<Arc<Users>>,
     pub max_statements: Option<usize>,
     pub memory_bytes: u64,
     /// The defaults of every session.
@@ -41,7 +42,7 @@ pub struct Coordinator {
     pub(crate) executor: Arc<Executor>,
     pub(crate) activities: Arc<Activities>,
     pub(crate) defaults: Arc<Settings>,
-    users: Option<Users>,
+    users: Option<Arc<Users>>,
     runtime: Arc<RuntimeEnv>,
     /// By time zone, and by which rewrites run.
     planners: moka::sync::Cache<(String, Rewrites), Planner>,
@@ -103,8 +104,9 @@ impl Coordinator {
     }
 
     /// Who sent a request with this `authorization` header, unless that is nobody known.
-    pub fn authenticate(&self, authorization: Option<&str>) -> Option<User> {
-        self.users.as_ref().map_or(Some(User::anonymous()), |users| users.authenticate(authorization?))
+    pub async fn authenticate(&self, authorization: Option<&str>, peer: SocketAddr) -> Option<User> {
+        let Some(users) = &self.users else { return Some(User::anonymous()) };
+        users.authenticate(authorization?, peer).await
     }
 
     /// A bearer token for `user`.

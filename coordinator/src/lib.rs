@@ -30,6 +30,6 @@ pub use indexes::IndexStatus;
 pub use session::{OptionError, Reach, Session, TableReport};
 pub use settings::{Settings, TYPED_BY_HAND};
 pub use statements::Ingest;
-pub use users::{User, Users};
+pub use users::{User, Users, hash_password};
 pub use weir_catalog::DEFAULT_SCHEMA;
 pub use weir_worker::Batches;

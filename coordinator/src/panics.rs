@@ -11,5 +11,5 @@ pub(crate) async fn catch_panics<T>(work: impl Future<Output = Result<T>>) -> Re
     AssertUnwindSafe(Scope::new().run(work))
         .catch_unwind()
         .await
-        .unwrap_or_else(|_| internal_err!("the statement panicked; the log has the cause"))
+        .unwrap_or_else(|_| internal_err!("the statement panicked; the log says where"))
 }

@@ -46,10 +46,11 @@ def new_certificate(folder: Path, names: str = "IP:127.0.0.1") -> Certificate:
     return made
 
 
-def users_file(folder: Path) -> Path:
-    path = folder / "users.json"
-    path.write_text(json.dumps(USERS))
-    return path
+def users_file(folder: Path, users: list[dict[str, str]] = USERS) -> Path:
+    """Replaces the file in one step, since a server may be reading it."""
+    draft = folder / "users.draft"
+    draft.write_text(json.dumps(users))
+    return draft.replace(folder / "users.json")
 
 
 def password_of(name: str) -> dict[str, str]:

@@ -228,3 +228,14 @@ def test_a_restarted_process_removes_its_spill_files(binary, lake, tmp_path):
         assert any(tmp_path.iterdir())
         start_probed(weir, "server")
         assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("limit", "fits"), [("1m", False), ("1g", True)])
+def test_spill_files_stay_within_their_limit(binary, lake, limit, fits):
+    sql = "SELECT max(n) FROM (SELECT row_number() OVER (ORDER BY text) AS n FROM wide)"
+    with deploy(binary, lake, memory="40m", flags=["--spill-limit", limit]) as weir, session(weir) as db:
+        if fits:
+            assert db.value(sql) == ROWS
+        else:
+            with refusal("--spill-limit"):
+                db.query(sql)

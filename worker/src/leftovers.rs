@@ -55,7 +55,10 @@ pub(crate) fn delete_files_by<F: Fn(&str) -> Result<Location> + Send + Sync + 's
                     table.storage().delete(paths).await
                 };
                 if let Err(error) = delete.await {
-                    tracing::warn!(%error, "files that were never committed are left behind");
+                    tracing::warn!(
+                        error = weir_error::public_text(&error),
+                        "files that were never committed are left behind"
+                    );
                 }
             }
         })

@@ -42,7 +42,7 @@ pub use link::CoordinatorLink;
 pub use scan::{BIN, FILE, Probe, ROW, Scan, ScanExec, TopK};
 pub use scope::Scope;
 pub use service::{ATTEMPT_HEADER, BATCH_HEADER, WorkerService, ZONE_HEADER};
-pub use spill::BatchFile;
+pub use spill::{BatchFile, limit_spill};
 pub use step::{Step, StepExec, overflowed_join};
 pub use window::{is_windowed_here, window_function};
 pub use wire::{decode_failure, encode_failure};

@@ -24,7 +24,7 @@ impl Engine {
         memory: &Memory,
     ) -> Result<Self> {
         settings.set(TYPED_BY_HAND.0, TYPED_BY_HAND.1)?;
-        memory.configure_cache();
+        memory.configure_disk();
         let config = Config {
             warehouse: warehouse.into(),
             catalogs: catalogs.pairs()?,

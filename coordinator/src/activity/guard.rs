@@ -117,7 +117,7 @@ impl StatementGuard {
 
     fn end(self, error: Option<&Error>) {
         let mut state = self.activity.state.lock();
-        state.error = error.map(Error::to_string);
+        state.error = error.cloned();
         state.phase = match error.map(Error::class) {
             None => Phase::Finished,
             Some(ErrorClass::Cancelled) => Phase::Cancelled,
@@ -135,7 +135,7 @@ impl Drop for StatementGuard {
         }
         (state.permit, state.turn, state.elapsed) = (None, None, Some(started.elapsed()));
         let (outcome, elapsed_ms) = (state.phase.name(), started.elapsed().as_millis() as u64);
-        let (files_read, error) = (state.progress.files_read, state.error.as_deref());
+        let (files_read, error) = (state.progress.files_read, state.error.as_ref().map(Error::public_text));
         tracing::info!(statement = id, user, outcome, elapsed_ms, files_read, error, "ended");
         drop(state);
         drop(self.activity.sweep());

@@ -17,8 +17,15 @@ impl Monitor {
         Self { activities, user }
     }
 
-    pub(crate) fn user_name(&self) -> &str {
-        &self.user.name
+    pub(crate) fn user(&self) -> &User {
+        &self.user
+    }
+
+    /// Only the statement's own user gets what may quote its rows, and nobody what may quote a `SET`.
+    pub fn error_of(&self, activity: &Activity) -> Option<String> {
+        let error = activity.state.lock().error.clone()?;
+        let is_whole = activity.user == self.user.name && activity.set_name.is_none();
+        Some(if is_whole { error.to_string() } else { error.public_text() })
     }
 
     /// Newest first.

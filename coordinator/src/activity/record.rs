@@ -10,6 +10,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use weir_error::{Error, ErrorClass, SERIAL_MARK, without_secrets};
+use weir_spark_sql::without_set_value;
 use weir_worker::{Leftovers, delete_files};
 
 use super::turns::Turn;
@@ -57,9 +58,11 @@ impl Phase {
 pub struct Activity {
     pub id: String,
     pub user: String,
-    pub sql: String,
-    /// Whether `sql` is the whole statement, with nothing cut or masked.
-    pub is_sql_whole: bool,
+    sql: String,
+    /// Whether nothing of `sql` is cut or masked.
+    is_sql_whole: bool,
+    /// What is shown of a `SET` unless it has succeeded. Scripts for Spark set storage keys that way.
+    pub(super) set_name: Option<String>,
     pub started_at: DateTime<Utc>,
     pub(crate) state: Mutex<ActivityState>,
     /// Held during a commit. Cancellation waits for it, or the client could not know whether the
@@ -82,7 +85,7 @@ pub struct Activity {
 pub(crate) struct ActivityState {
     pub(crate) phase: Phase,
     pub(crate) progress: Progress,
-    pub(crate) error: Option<String>,
+    pub(crate) error: Option<Error>,
     pub(crate) plans: String,
     pub(crate) scans: Vec<ScanSummary>,
     /// `None` until the statement has ended.
@@ -109,6 +112,7 @@ impl Activity {
             id: format!("{:016x}", rand::random::<u64>()),
             user: user.into(),
             is_sql_whole: kept == sql,
+            set_name: without_set_value(&kept).map(|start| format!("{start} = ***")),
             sql: kept.into(),
             started_at: Utc::now(),
             state: Mutex::default(),
@@ -148,8 +152,13 @@ impl Activity {
         self.state.lock().elapsed.is_some()
     }
 
-    pub fn error(&self) -> Option<String> {
-        self.state.lock().error.clone()
+    pub fn sql(&self) -> &str {
+        self.set_name.as_ref().filter(|_| self.phase() != Phase::Finished).unwrap_or(&self.sql)
+    }
+
+    /// Whether [`Self::sql`] is the whole statement.
+    pub fn is_sql_whole(&self) -> bool {
+        self.is_sql_whole && self.sql() == self.sql
     }
 
     /// The physical plans that have run, as text.

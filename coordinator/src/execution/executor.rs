@@ -162,7 +162,12 @@ impl Executor {
             };
             match failure {
                 Failure::Fault(fault) if faults < MAX_FAULTS => {
-                    tracing::warn!(reason = fault.reason, "running the statement again");
+                    let class =
+                        if fault.lost.is_some() { ErrorClass::WorkerLost } else { ErrorClass::Internal };
+                    tracing::warn!(
+                        reason = weir_error::Error::new(class, &fault.reason).public_text(),
+                        "running the statement again"
+                    );
                     observer.retried();
                     faults += usize::from(fault.lost.is_none());
                     strategy.lost_workers.extend(fault.lost.map(|worker| (worker, fault.reason)));
@@ -220,10 +225,13 @@ impl Executor {
         {
             workers = cluster.workers().await.map_err(|reason| ErrorClass::Unavailable.error(reason))?;
             workers.retain(|worker| strategy.lost_workers.iter().all(|(lost, _)| lost != worker));
-            if let Some((_, reason)) = strategy.lost_workers.last().filter(|_| workers.is_empty()) {
+            // During an upgrade, a coordinator that has no workers of its build does the work itself.
+            if let Some((_, reason)) =
+                strategy.lost_workers.last().filter(|_| workers.is_empty() && !cluster.has_other_builds())
+            {
                 return Err(ErrorClass::Unavailable.error(format!("no workers are left: {reason}")));
             }
-            if !strategy.stays_local && !is_local_only {
+            if !strategy.stays_local && !is_local_only && !workers.is_empty() {
                 workers = choose_workers(&plan, workers)?;
                 plan = distribute(
                     plan,

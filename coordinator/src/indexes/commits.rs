@@ -31,7 +31,7 @@ pub(crate) async fn cover_new_files(context: &Context, transaction: &Transaction
     if !runs.is_empty()
         && let Err(error) = list(&Builder { context, name: "", table }, runs).await
     {
-        tracing::warn!(table = %table.location, %error, "the indexes will not cover the files of this write");
+        tracing::warn!(table = %table.location, error = weir_error::public_text(&error), "the indexes will not cover the files of this write");
     }
 }
 

@@ -39,7 +39,11 @@ pub(crate) async fn keep_up(context: &Context, name: &str, known: &Snapshot, occ
         reason = context.activity().stopped() => Err(reason.into()),
     };
     if let Err(error) = done {
-        tracing::warn!(table = name, %error, "the indexes could not be kept up");
+        tracing::warn!(
+            table = name,
+            error = weir_error::public_text(&error),
+            "the indexes could not be kept up"
+        );
     }
 }
 
@@ -66,7 +70,11 @@ pub(crate) async fn vacuum(
         Ok(objects) if objects.is_empty() => return Ok(()),
         Ok(objects) => objects,
         Err(error) => {
-            tracing::warn!(table = name, %error, "the indexes cannot be read, and stay as they are");
+            tracing::warn!(
+                table = name,
+                error = weir_error::public_text(&error),
+                "the indexes cannot be read, and stay as they are"
+            );
             return Ok(());
         }
     };

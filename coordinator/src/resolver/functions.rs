@@ -22,7 +22,7 @@ impl NameResolver {
         scope: NameScope<'_>,
     ) -> Result<Relation> {
         if let Some(format) = name.strip_prefix("read_") {
-            return self.read_files(format, arguments).await;
+            return self.read_files(format, arguments, scope).await;
         }
         match (name, &arguments[..]) {
             ("table_files", _) => table_files(self, &arguments, scope).await,

@@ -42,7 +42,7 @@ impl NameResolver {
             return plan_err!("information_schema has {}, but no {name}", TABLES.map(|it| it.0).join(", "));
         };
         let catalogs = match catalog {
-            Some(name) if name.eq_ignore_ascii_case("system") => self.catalogs.all(),
+            Some(name) if name.eq_ignore_ascii_case("system") => self.visible_catalogs().await?,
             name => vec![self.catalog_in(name, scope)?],
         };
         let mut rows = Vec::new();
@@ -56,10 +56,12 @@ impl NameResolver {
 
     async fn rows_of(&self, catalog: &dyn Catalog, table: &str, depth: usize) -> Result<Vec<Value>> {
         let (own, mut rows) = (catalog.name(), Vec::new());
-        let all_tables = || catalog.tables_of(&|_| true);
+        let all_tables = || self.visible_tables(catalog, |_| true);
         match table {
             "catalogs" => rows.push(json!([own])),
-            "schemata" => rows.extend(catalog.schemas().await?.iter().map(|schema| json!([own, schema]))),
+            "schemata" => {
+                rows.extend(self.visible_schemas(catalog).await?.iter().map(|schema| json!([own, schema])))
+            }
             "tables" => {
                 for (schema, name, is_view) in all_tables().await? {
                     rows.push(json!([own, schema, name, if is_view { "VIEW" } else { "BASE TABLE" }]));
@@ -67,7 +69,9 @@ impl NameResolver {
             }
             "views" => {
                 for (schema, name, _) in all_tables().await?.into_iter().filter(|it| it.2) {
-                    if let Ok(Entry::View(view)) = catalog.find(&schema, &name).await {
+                    if let Ok(Entry::View(view)) =
+                        self.entry(&TableName::within(Some(own), &schema, &name)).await
+                    {
                         rows.push(json!([own, schema, name, view.sql]));
                     }
                 }

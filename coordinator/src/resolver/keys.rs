@@ -30,7 +30,8 @@ impl NameResolver {
     /// Every key in `catalog`, after the schema and the name of its table.
     pub(crate) async fn all_keys(&self, catalog: &dyn Catalog) -> Result<Vec<(String, String, TableKey)>> {
         let mut all = Vec::new();
-        for (schema, name, _) in catalog.tables_of(&|_| true).await?.into_iter().filter(|it| !it.2) {
+        for (schema, name, _) in self.visible_tables(catalog, |_| true).await?.into_iter().filter(|it| !it.2)
+        {
             let full = TableName::within(Some(catalog.name()), &schema, &name);
             if let Ok(table) = self.snapshot(&full).await {
                 all.extend(

@@ -8,6 +8,7 @@ mod information;
 mod keys;
 mod names;
 mod plain_files;
+mod rights;
 mod system;
 mod views;
 
@@ -21,7 +22,7 @@ use datafusion::logical_expr::{Expr, TableScan};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use url::Url;
-use weir_catalog::{Catalogs, DEFAULT_CATALOG, Entry, Function, View, check_name, no_table_at};
+use weir_catalog::{Catalogs, DEFAULT_CATALOG, Entry, Function, Privilege, View, check_name, no_table_at};
 use weir_delta::{Column, Layout, Snapshot, snapshot_at, version_at};
 use weir_planner::{DeltaTable, Planner, in_memory};
 use weir_spark_sql::{
@@ -32,6 +33,8 @@ use weir_spark_sql::{
 pub(crate) use self::details::{clustering_names, shown_type};
 pub(crate) use self::names::Qualified;
 pub(crate) use self::plain_files::format_of;
+use self::rights::Rights;
+pub(crate) use self::rights::object;
 pub(crate) use self::system::SystemSources;
 use crate::runner::Runner;
 use crate::session_state::SessionState;
@@ -52,6 +55,8 @@ pub(crate) struct NameResolver {
     system: SystemSources,
     pins: Mutex<HashMap<Url, Arc<Snapshot>>>,
     sources: Mutex<Sources>,
+    /// By user.
+    rights: Arc<tokio::sync::Mutex<HashMap<String, Arc<Rights>>>>,
 }
 
 /// What names have led to.
@@ -84,6 +89,7 @@ impl NameResolver {
             temporary_views,
             temporary_functions: session.temporary_functions.clone(),
             system,
+            rights: Arc::default(),
             pins: Mutex::default(),
             sources: Mutex::default(),
         }
@@ -101,6 +107,7 @@ impl NameResolver {
             temporary_views: self.temporary_views.clone(),
             temporary_functions: self.temporary_functions.clone(),
             system: self.system.clone(),
+            rights: self.rights.clone(),
             pins: Mutex::default(),
             sources: Mutex::default(),
         }
@@ -188,11 +195,13 @@ impl NameResolver {
         self.snapshot_in(name, self.scope()).await
     }
 
+    /// For a write, which need not be allowed to read it.
+    pub(crate) async fn snapshot_to_modify(&self, name: &TableName) -> Result<Arc<Snapshot>> {
+        table_of(name, self.entry_for(Privilege::Modify, name, self.scope()).await?)
+    }
+
     async fn snapshot_in(&self, name: &TableName, scope: NameScope<'_>) -> Result<Arc<Snapshot>> {
-        match self.entry_in(name, scope).await? {
-            Entry::Table { snapshot, .. } => Ok(snapshot),
-            Entry::View(_) => plan_err!("{name} is a view, not a table"),
-        }
+        table_of(name, self.entry_in(name, scope).await?)
     }
 
     /// The columns of a table or a view.
@@ -241,6 +250,11 @@ impl NameResolver {
     }
 
     async fn entry_in(&self, name: &TableName, scope: NameScope<'_>) -> Result<Entry> {
+        self.entry_for(Privilege::Select, name, scope).await
+    }
+
+    async fn entry_for(&self, need: Privilege, name: &TableName, scope: NameScope<'_>) -> Result<Entry> {
+        self.require_in(&[need], name, scope).await?;
         let entry = match name {
             TableName::Path(path) => {
                 let location = self.catalogs.lake().access().location(path)?;
@@ -337,7 +351,9 @@ impl Resolver for NameResolver {
                 }
                 None => {
                     let catalog = self.catalog_in(catalog.as_deref(), scope)?;
-                    (catalog.function(schema.as_deref().unwrap_or(scope.schema), name).await?, false)
+                    let schema = schema.as_deref().unwrap_or(scope.schema);
+                    let is_seen = self.sees_functions_of(catalog.name(), schema, scope).await?;
+                    (catalog.function(schema, name).await?.filter(|_| is_seen), false)
                 }
             };
         let Some(function) = function else { return Ok(None) };
@@ -365,11 +381,18 @@ impl Resolver for NameResolver {
     }
 
     fn current_user(&self) -> &str {
-        self.system.monitor.user_name()
+        self.user().name()
     }
 
     fn layout_of(&self, scan: &TableScan) -> Option<Arc<Layout>> {
         Some(DeltaTable::of(scan)?.layout().clone())
+    }
+}
+
+fn table_of(name: &TableName, entry: Entry) -> Result<Arc<Snapshot>> {
+    match entry {
+        Entry::Table { snapshot, .. } => Ok(snapshot),
+        Entry::View(_) => plan_err!("{name} is a view, not a table"),
     }
 }
 

@@ -14,6 +14,11 @@ pub(crate) struct Qualified<'a> {
 }
 
 impl Qualified<'_> {
+    /// As grants have it.
+    pub(crate) fn object(&self) -> Vec<String> {
+        super::object(&[self.catalog.name(), self.schema, self.name])
+    }
+
     /// The same for every spelling of a name.
     pub(crate) fn id(&self) -> String {
         TableName::within(Some(self.catalog.name()), self.schema, self.name).to_sql().to_lowercase()

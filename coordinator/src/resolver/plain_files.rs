@@ -4,10 +4,11 @@ use arrow::array::AsArray;
 use async_trait::async_trait;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{LogicalPlanBuilder, col, when};
+use weir_catalog::Access;
 use weir_delta::{Add, Column, Layout, Location, Snapshot, Type};
 use weir_formats::{Declared, FileTable, Listing, Options, Reader, Reading, Source, Surveyor};
 use weir_planner::{DeltaTable, SelectedFile};
-use weir_spark_sql::{BoundQuery, Relation, TableArguments, columns_of, parse_column_types};
+use weir_spark_sql::{BoundQuery, NameScope, Relation, TableArguments, columns_of, parse_column_types};
 
 use super::NameResolver;
 use crate::runner::Runner;
@@ -18,7 +19,12 @@ const COMPRESSIONS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "bz2"];
 
 impl NameResolver {
     /// The table function `read_{format}`.
-    pub(super) async fn read_files(&self, format: &str, arguments: TableArguments) -> Result<Relation> {
+    pub(super) async fn read_files(
+        &self,
+        format: &str,
+        arguments: TableArguments,
+        scope: NameScope<'_>,
+    ) -> Result<Relation> {
         let (what, mut arguments) = (format!("read_{format}"), arguments.into_iter());
         let path = match arguments.next() {
             Some((None, value)) if value.data_type().is_string() && !value.is_null() => value.to_string(),
@@ -26,15 +32,15 @@ impl NameResolver {
         };
         let named =
             arguments.map(|(name, value)| (name.unwrap_or_else(|| value.to_string()), value.to_string()));
-        let mut options = Options::new(named);
+        let (mut options, access) = (Options::new(named), self.file_access(&path, scope).await?);
         let format = match (format, options.take(&["format"])) {
-            ("files", None) => self.format_at(&path).await?,
+            ("files", None) => Self::format_at(&access, &path).await?,
             ("files", Some(given)) => given.to_lowercase(),
             (_, None) => format.into(),
             (_, Some(_)) => return plan_err!("only read_files has the option format"),
         };
         let reader = self.reader(&what, &format, options)?;
-        let listing = reader.list(self.catalogs.lake().access(), &path).await?;
+        let listing = reader.list(&access, &path).await?;
         if listing.files.is_empty() {
             return plan_err!("there is no file at {path}");
         }
@@ -42,8 +48,8 @@ impl NameResolver {
     }
 
     /// The format that the names of the files agree on.
-    async fn format_at(&self, path: &str) -> Result<String> {
-        let files = weir_formats::list(self.catalogs.lake().access(), path, &Default::default()).await?.files;
+    async fn format_at(access: &Access, path: &str) -> Result<String> {
+        let files = weir_formats::list(access, path, &Default::default()).await?.files;
         let mut formats = files.iter().map(|file| format_of(file.location.filename().unwrap_or_default()));
         match formats.next() {
             None => plan_err!("there is no file at {path}"),

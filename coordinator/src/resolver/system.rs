@@ -44,20 +44,21 @@ impl NameResolver {
         let texts = ["query_id", "user_name", "sql", "state"].map(|name| (name, Utf8));
         let counts = ["elapsed_ms", "files_read", "files_skipped", "bytes_read"].map(|name| (name, Int64));
         let rows = self.system.monitor.statements().into_iter().map(|it| {
+            let (sql, error) = (it.sql().to_owned(), self.system.monitor.error_of(&it));
             let (elapsed, state) = (it.elapsed().as_millis() as u64, it.state.lock());
             let Progress { files_read, files_skipped, bytes_read, .. } = state.progress;
             let started = it.started_at.timestamp_micros();
             json!([
                 it.id,
                 it.user,
-                it.sql,
+                sql,
                 state.phase.name(),
                 started,
                 elapsed,
                 files_read,
                 files_skipped,
                 bytes_read,
-                state.error
+                error
             ])
         });
         Reply::table(&[&texts[..], &[("started_at", moment)], &counts, &[("error", Utf8)]].concat(), rows)

@@ -4,9 +4,12 @@ use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use itertools::Itertools;
 use weir_catalog::View;
-use weir_spark_sql::{Binder, BoundQuery, DoubleQuotes, NameScope, Relation, Statement, TableName, parse};
+use weir_spark_sql::{
+    Binder, BoundQuery, DoubleQuotes, Fence, NameScope, Relation, Statement, TableName, parse,
+};
 
 use super::{MAX_VIEW_DEPTH, NameResolver};
+use crate::users::Role;
 
 impl NameResolver {
     pub(crate) fn is_temporary_view(&self, name: &TableName) -> bool {
@@ -40,8 +43,13 @@ impl NameResolver {
         let id = self.view_id(name, is_temporary, scope)?;
         self.note_other_source();
         self.sources.lock().views.push(id);
-        let scope = NameScope { is_in_stored_view: !is_temporary, ..scope };
+        let authority = if is_temporary { scope.authority } else { self.authority_of(view, scope.authority) };
+        let is_fenced = authority != scope.authority && self.user().role() == Role::Restricted;
+        let scope = NameScope { is_in_stored_view: !is_temporary, authority, ..scope };
         let bound = self.view(view, DoubleQuotes::settled(view.double_quotes_name), scope).await;
+        let bound = bound.and_then(|BoundQuery { plan, names }| {
+            Relation::of_plan(BoundQuery { plan: if is_fenced { Fence::over(plan) } else { plan }, names })
+        });
         let Some(origin) = &view.origin else { return bound };
         let plain = |zone: &str| {
             if ["Etc/UTC", "GMT", "Z", "+00:00"].contains(&zone) { "UTC".into() } else { zone.to_owned() }
@@ -56,10 +64,10 @@ impl NameResolver {
 
     /// Binds a view that a statement with such `quotes` is about to make.
     pub(crate) async fn check_view(&self, view: &View, quotes: DoubleQuotes) -> Result<()> {
-        self.view(view, quotes, self.scope()).await.map(drop)
+        Relation::of_plan(self.view(view, quotes, self.scope()).await?).map(drop)
     }
 
-    async fn view(&self, view: &View, quotes: DoubleQuotes, outer: NameScope<'_>) -> Result<Relation> {
+    async fn view(&self, view: &View, quotes: DoubleQuotes, outer: NameScope<'_>) -> Result<BoundQuery> {
         let parsed = parse(&view.sql, quotes)?;
         let Statement::Query(query) = parsed.tree else { return plan_err!("a view must be a query") };
         let scope = NameScope {
@@ -85,7 +93,7 @@ impl NameResolver {
                 return plan_err!("the view names {named} columns, but its query has {}", bound.names.len());
             }
         }
-        Relation::of_plan(bound)
+        Ok(bound)
     }
 
     pub(super) fn temporary_view(&self, name: &TableName, scope: NameScope<'_>) -> Option<&View> {

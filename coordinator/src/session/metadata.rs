@@ -21,8 +21,15 @@ pub struct TableReport {
 }
 
 impl Session {
-    pub fn catalogs(&self) -> Vec<String> {
-        self.coordinator.catalogs.all().iter().map(|it| it.name().into()).collect()
+    pub async fn catalogs(&self) -> Result<Vec<String>, Error> {
+        Ok(self
+            .unlisted_context()
+            .resolver()
+            .visible_catalogs()
+            .await?
+            .iter()
+            .map(|it| it.name().into())
+            .collect())
     }
 
     /// A table's name, with its catalog unless that is the session's.
@@ -31,7 +38,11 @@ impl Session {
     }
 
     pub async fn schemas(&self, catalog: &str) -> Result<Vec<String>, Error> {
-        Ok(self.coordinator.catalogs.get(catalog)?.schemas().await?)
+        Ok(self
+            .unlisted_context()
+            .resolver()
+            .visible_schemas(self.coordinator.catalogs.get(catalog)?)
+            .await?)
     }
 
     /// Every name in the wanted schemas, after its schema, and with whether it is a view.
@@ -40,7 +51,11 @@ impl Session {
         catalog: &str,
         is_wanted: impl Fn(&str) -> bool + Sync,
     ) -> Result<Vec<(String, String, bool)>, Error> {
-        Ok(self.coordinator.catalogs.get(catalog)?.tables_of(&is_wanted).await?)
+        Ok(self
+            .unlisted_context()
+            .resolver()
+            .visible_tables(self.coordinator.catalogs.get(catalog)?, is_wanted)
+            .await?)
     }
 
     /// The columns of a table or a view.

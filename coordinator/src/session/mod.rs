@@ -159,7 +159,7 @@ impl Session {
                 }
                 reruns += 1;
             }
-            tracing::info!(reason = %Error::from(error), "running the statement again");
+            tracing::info!(reason = Error::from(error).public_text(), "running the statement again");
             activity.state.lock().progress.reruns += 1;
             activity.sweep().await;
             let doublings = reruns.saturating_sub(1).min(6);

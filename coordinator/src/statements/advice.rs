@@ -18,7 +18,9 @@ pub(super) async fn show(context: &Context, monitor: &Monitor, table: Option<&Ta
         Some(name) => tables.push((name.clone(), context.resolver().snapshot(name).await?)),
         None => {
             let (catalog, current) = context.resolver().schema(None)?;
-            for (schema, name, _) in catalog.tables_of(&|_| true).await?.into_iter().filter(|it| !it.2) {
+            for (schema, name, _) in
+                context.resolver().visible_tables(catalog, |_| true).await?.into_iter().filter(|it| !it.2)
+            {
                 let schema = Some(schema).filter(|it| it != DEFAULT_SCHEMA || current != DEFAULT_SCHEMA);
                 let name = TableName::Named { catalog: None, schema, name };
                 // One table that cannot be read must not hide the advice for the others.

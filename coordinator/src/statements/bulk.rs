@@ -14,6 +14,7 @@ use weir_spark_sql::{
 };
 use weir_worker::{Batches, Handover};
 
+use super::authorize::{authorize, check_definer, needs_of};
 use super::idempotence::unless_repeated;
 use super::{SessionAccess, parameter_rows, template};
 use crate::answer::Reply;
@@ -30,6 +31,7 @@ pub(crate) async fn execute_many(
     parsed: &Parsed,
     parameters: &[RecordBatch],
 ) -> Result<Reply> {
+    authorize(context, &parsed.tree).await?;
     unless_repeated(context, session.state, &parsed.tree, change_many(context, session, parsed, parameters))
         .await
 }
@@ -122,6 +124,7 @@ pub(crate) async fn ingest(
     let Some(Qualified { catalog, schema, name }) = context.resolver().qualified(&ingest.table)? else {
         return plan_err!("an ingest needs a table's name");
     };
+    context.resolver().require(needs_of(&Replace::Nothing), &ingest.table).await?;
     let exists = catalog.place(schema, name).await?.is_some();
     if !exists && !ingest.may_create {
         return plan_err!("the table {name} was not found");
@@ -141,6 +144,7 @@ pub(crate) async fn ingest(
         };
         return super::insert::insert(context, binder, &insert).await;
     }
+    check_definer(context, &ingest.table).await?;
     let create = CreateTable::named(ingest.table.clone(), ingest.if_exists.unwrap_or(IfExists::Fail));
     super::create::table(context, binder, &create, Some(with_storable_uploads(context, rows.scan()?)?)).await
 }

@@ -11,7 +11,7 @@ use weir_spark_sql::{SchemaName, TableName};
 
 use crate::answer::Reply;
 use crate::context::Context;
-use crate::resolver::Qualified;
+use crate::resolver::{Qualified, object};
 use crate::session_state::SessionState;
 
 pub(super) async fn relation(
@@ -35,7 +35,8 @@ pub(super) async fn relation(
     {
         check_unborrowed(context.catalogs(), table.name, &folder, "dropped without FORCE", &[]).await?;
     }
-    stored(context.catalogs(), table, is_view, if_exists).await
+    stored(context.catalogs(), table, is_view, if_exists).await?;
+    context.catalogs().home().move_grants(&table.object(), None).await.map(|()| Reply::none())
 }
 
 /// Refuses to have something `done` to a folder with the data of an external table.
@@ -74,7 +75,7 @@ async fn stored(
     Qualified { catalog, schema, name }: Qualified<'_>,
     is_view: bool,
     if_exists: bool,
-) -> Result<Reply> {
+) -> Result<()> {
     match (catalog.place(schema, name).await?, is_view) {
         (None, _) if if_exists => {}
         (None, _) => {
@@ -97,7 +98,7 @@ async fn stored(
         (Some(_), true) => return plan_err!("{name} is a table: use DROP TABLE"),
         (Some(_), false) => return plan_err!("{name} is a view: use DROP VIEW"),
     }
-    Ok(Reply::none())
+    Ok(())
 }
 
 fn undroppable(name: &str, kind: &str) -> DataFusionError {
@@ -142,5 +143,6 @@ pub(super) async fn schema(
     for (table, is_view) in tables {
         stored(catalogs, Qualified { catalog, schema: name, name: &table }, is_view, true).await?;
     }
-    catalog.drop_schema(name).await.map(|()| Reply::none())
+    catalog.drop_schema(name).await?;
+    catalogs.home().move_grants(&object(&[catalog.name(), name]), None).await.map(|()| Reply::none())
 }

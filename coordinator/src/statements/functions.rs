@@ -117,7 +117,8 @@ pub(super) async fn of_users(
 ) -> Result<Vec<(String, String)>> {
     let (catalog, schema) = context.resolver().schema(schema)?;
     catalog.check_schema(schema).await?;
-    let stored = catalog.functions(schema).await?.into_iter();
+    let is_seen = context.resolver().visibility().await?(&[catalog.name(), schema]);
+    let stored = catalog.functions(schema).await?.into_iter().filter(|_| is_seen);
     let temporary = context.resolver().temporary_functions().keys().map(|it| (it.clone(), it.clone()));
     Ok(stored
         .map(|name| (name.clone(), format!("{}.{schema}.{name}", catalog.name())))

@@ -31,7 +31,7 @@ pub(super) async fn unless_repeated(
             }
             (app_id, Some(version)) => (app_id, version as i64),
         };
-    let reply = if transaction_versions(&*context.resolver().snapshot(table).await?)
+    let reply = if transaction_versions(&*context.resolver().snapshot_to_modify(table).await?)
         .await?
         .get(app_id)
         .is_some_and(|seen| *seen >= version)

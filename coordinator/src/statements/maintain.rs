@@ -240,7 +240,11 @@ pub(super) async fn vacuum(
         && let Err(error) =
             target.location.storage().remove_unfinished(target.location.root(), retention).await
     {
-        tracing::warn!(table = target.name, %error, "unfinished uploads could not be removed");
+        tracing::warn!(
+            table = target.name,
+            error = weir_error::public_text(&error),
+            "unfinished uploads could not be removed"
+        );
     }
     Reply::table(
         &[("path", DataType::Utf8), ("num_deleted_files", DataType::Int64)],

@@ -2,6 +2,7 @@
 
 mod advice;
 mod alter;
+mod authorize;
 mod bulk;
 mod change;
 mod clone;
@@ -15,6 +16,7 @@ mod drop;
 mod explain;
 mod export;
 mod functions;
+mod grants;
 mod idempotence;
 mod indexes;
 mod insert;
@@ -143,14 +145,17 @@ fn run<'a>(
             context.resolver().entry(table).map(|entry| entry.map(|_| Reply::none())).boxed()
         }
         Statement::Index { table, change } => indexes::change(context, table, change).boxed(),
+        Statement::Grant(change) => grants::change(context, change).boxed(),
         Statement::Optimize(optimize) => maintain::optimize(context, binder, optimize).boxed(),
         Statement::Vacuum { table, hours, dry_run } => {
             maintain::vacuum(context, table, *hours, *dry_run).boxed()
         }
     };
-    idempotence::unless_repeated(context, session.state, statement, reply)
-        .map(|reply| reply.map(Answer::from))
-        .boxed()
+    let checked = async move {
+        authorize::authorize(context, statement).await?;
+        Ok(idempotence::unless_repeated(context, session.state, statement, reply).await?.into())
+    };
+    checked.boxed()
 }
 
 async fn query_answer(

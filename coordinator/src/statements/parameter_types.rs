@@ -84,7 +84,7 @@ impl Prober<'_> {
     }
 
     async fn open(&mut self, table: &TableName) -> Result<std::sync::Arc<Layout>> {
-        let snapshot = self.context.resolver().snapshot(table).await?;
+        let snapshot = self.context.resolver().snapshot_to_modify(table).await?;
         self.binder =
             self.binder.clone().with(TARGET, DeltaTable::new(TARGET, &snapshot, self.context.zone())?.into());
         Ok(snapshot.layout.clone())

@@ -11,7 +11,7 @@ use weir_spark_sql::TableName;
 use super::drop::{check_no_external, check_unborrowed};
 use crate::answer::Reply;
 use crate::context::Context;
-use crate::resolver::Qualified;
+use crate::resolver::{Qualified, object};
 use crate::session_state::SessionState;
 
 pub(super) async fn rename(
@@ -78,6 +78,11 @@ pub(super) async fn rename(
                 catalog.delete_record(Shelf::Relations(schema), name).await?;
             }
         }
+    }
+    if !is_respelled {
+        let [old, new] = [[schema, name], [new_schema, new_name]]
+            .map(|[schema, name]| object(&[catalog.name(), schema, name]));
+        context.catalogs().home().move_grants(&old, Some(&new)).await?;
     }
     Ok(Reply::none())
 }

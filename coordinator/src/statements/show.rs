@@ -26,6 +26,7 @@ pub(super) async fn show(
     match what {
         Show::Advice(table) => super::advice::show(context, monitor, table.as_ref()).await,
         Show::Indexes(table) => super::indexes::show(context, table).await,
+        Show::Grants { user, on } => super::grants::show(context, user.as_deref(), on).await,
         Show::Query(query) => describe::query(context, binder, query).await,
         Show::Definition(table) => {
             Reply::texts(&["createtab_stmt"], [json!([definition::of(context, table).await?])])
@@ -54,11 +55,12 @@ pub(super) async fn show(
             )
         }
         Show::Catalogs { pattern } => {
-            let names = context.catalogs().all().into_iter().map(|it| it.name());
+            let names = context.resolver().visible_catalogs().await?.into_iter().map(|it| it.name());
             Reply::texts(&["catalog"], names.filter(|name| is_like(name, pattern)).map(|name| json!([name])))
         }
         Show::Schemas { catalog, pattern } => {
-            let names = context.resolver().catalog(catalog.as_deref())?.schemas().await?;
+            let names =
+                context.resolver().visible_schemas(context.resolver().catalog(catalog.as_deref())?).await?;
             Reply::texts(
                 &["databaseName"],
                 names.iter().filter(|name| is_like(name, pattern)).map(|name| json!([name])),
@@ -123,7 +125,8 @@ async fn tables<'a>(
     only_views: bool,
 ) -> Result<Vec<(&'a str, String, bool)>> {
     let (catalog, schema) = context.resolver().schema(schema.as_ref())?;
-    let stored = catalog.tables(schema).await?.into_iter().filter(|it| it.1 || !only_views);
+    let stored =
+        context.resolver().visible_in(catalog, schema).await?.into_iter().filter(|it| it.1 || !only_views);
     let temporary = context.resolver().temporary_views().keys().sorted().map(|name| ("", name.clone(), true));
     Ok(stored
         .map(|it| (schema, it.0, false))

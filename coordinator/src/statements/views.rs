@@ -132,6 +132,7 @@ fn of_query(context: &Context, sql: &str) -> View {
         catalog: context.resolver().scope().catalog.into(),
         schema: context.resolver().scope().schema.into(),
         double_quotes_name: context.settings().double_quotes().are_names(),
+        owner: Some(context.resolver().user()).filter(|it| !it.is_anonymous()).map(|it| it.name().into()),
         ..View::default()
     }
 }

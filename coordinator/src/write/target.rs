@@ -35,7 +35,7 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) async fn open(context: &Context, name: &TableName) -> Result<(Self, Arc<Snapshot>)> {
-        let snapshot = context.resolver().snapshot(name).await?;
+        let snapshot = context.resolver().snapshot_to_modify(name).await?;
         let indexes = context.lake().indexes().recent(&snapshot).await;
         Ok((Self { indexes, ..Self::of(&name.to_string(), &snapshot)? }, snapshot))
     }
@@ -290,7 +290,11 @@ impl Target {
             return Ok(());
         }
         if is_wanted && let Err(error) = compact.await {
-            tracing::warn!(table = self.name, %error, "the write stands, but auto compaction failed");
+            tracing::warn!(
+                table = self.name,
+                error = weir_error::public_text(&error),
+                "the write stands, but auto compaction failed"
+            );
         }
         if let Some(base) = &self.base {
             indexes::keep_up(context, &self.name, base, Occasion::Write).await;

@@ -17,6 +17,10 @@ impl Access {
         Ok(Self(roots.transpose()?))
     }
 
+    pub fn only(folder: Location) -> Self {
+        Self(Some(vec![folder]))
+    }
+
     pub fn check(&self, url: &Url) -> Result<()> {
         match &self.0 {
             Some(roots) if !roots.iter().any(|root| root.contains(url)) => Err(ErrorClass::PermissionDenied

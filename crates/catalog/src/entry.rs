@@ -72,6 +72,9 @@ pub struct View {
     pub column_comments: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<String, String>,
+    /// The user whose rights its query runs with, if it was made where there are users.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     #[serde(skip)]
     pub origin: Option<Box<Origin>>,
 }

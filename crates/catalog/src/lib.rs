@@ -16,4 +16,4 @@ pub use catalog::{Catalog, DEFAULT_SCHEMA, NewTable, check_name};
 pub use catalogs::{Catalogs, DEFAULT_CATALOG};
 pub use entry::{Content, Entry, Function, Origin, Place, Record, View};
 pub use lake::{Lake, no_table_at};
-pub use warehouse::{Borrower, Shelf, Warehouse};
+pub use warehouse::{Borrower, Grant, Privilege, Shelf, Warehouse};

@@ -4,28 +4,38 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use etcd_client::{Client, ConnectOptions, Error, GetOptions, PutOptions, WatchOptions};
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-const PREFIX: &str = "/weir/workers/";
-const CAPACITY_PREFIX: &str = "/weir/capacity/";
 const LEASE: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// How long a statement waits for a first worker, since processes start in any order.
 const FIRST_WORKER_WAIT: Duration = Duration::from_secs(3);
 
-/// How to reach etcd.
+/// How to reach etcd, and whom to meet there.
 #[derive(Clone, Debug)]
 pub struct Etcd {
     pub endpoints: Vec<String>,
     pub tls: Option<etcd_client::TlsOptions>,
+    /// It has no slash.
+    pub cluster: String,
+    /// Only processes of one build understand each other.
+    pub build: &'static str,
+}
+
+impl Etcd {
+    /// A worker's key goes on with its build, a slash and its URL. Its value is its [`Capacity`].
+    fn prefix(&self) -> String {
+        format!("/weir/clusters/{}/", self.cluster)
+    }
 }
 
 /// What a process has to run plans with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Capacity {
     pub memory_bytes: u64,
     pub cores: usize,
@@ -34,16 +44,6 @@ pub struct Capacity {
 impl Capacity {
     pub fn of_this_process(memory_bytes: u64) -> Self {
         Self { memory_bytes, cores: std::thread::available_parallelism().map_or(1, usize::from) }
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        let (memory_bytes, cores) = text.strip_prefix("1 ")?.split_once(' ')?;
-        Some(Self { memory_bytes: memory_bytes.parse().ok()?, cores: cores.parse().ok()? })
-    }
-
-    /// The first number is the version of this form.
-    fn text(self) -> String {
-        format!("1 {} {}", self.memory_bytes, self.cores)
     }
 
     fn least(self, other: Self) -> Self {
@@ -79,11 +79,10 @@ async fn renew(
     let mut client = connect(etcd).await?;
     let lease = client.lease_grant(LEASE.as_secs() as i64, None).await?.id();
     *held = Some((client.clone(), lease));
-    // Coordinators watch the second key, and so find the first.
-    for (prefix, value) in [(CAPACITY_PREFIX, capacity.text()), (PREFIX, worker.to_string())] {
-        client.put(format!("{prefix}{worker}"), value, Some(PutOptions::new().with_lease(lease))).await?;
-    }
-    tracing::info!(%worker, "joined the cluster");
+    let (key, value) =
+        (format!("{}{}/{worker}", etcd.prefix(), etcd.build), serde_json::json!(capacity).to_string());
+    client.put(key, value, Some(PutOptions::new().with_lease(lease))).await?;
+    tracing::info!(%worker, build = etcd.build, "joined the cluster");
     let (mut keeper, mut replies) = client.lease_keep_alive(lease).await?;
     loop {
         sleep(LEASE / 4).await;
@@ -105,6 +104,8 @@ pub struct Membership {
 #[derive(Debug, Default)]
 struct View {
     workers: Vec<Url>,
+    /// How many are of another build.
+    others: usize,
     least: Option<Capacity>,
     fault: Option<String>,
 }
@@ -132,12 +133,17 @@ impl Membership {
         self.view.borrow().least
     }
 
-    /// At least one worker, or the reason why there is none.
+    /// Whether the cluster is in the middle of an upgrade.
+    pub fn has_other_builds(&self) -> bool {
+        self.view.borrow().others > 0
+    }
+
+    /// The workers of this build. There is at least one unless there are others, or else the error says why.
     pub async fn workers(&self) -> Result<Vec<Url>, String> {
         let mut view = self.view.clone();
-        drop(timeout(FIRST_WORKER_WAIT, view.wait_for(|view| !view.workers.is_empty())).await);
+        drop(timeout(FIRST_WORKER_WAIT, view.wait_for(|view| view.workers.len() + view.others > 0)).await);
         match &*view.borrow() {
-            View { workers, .. } if !workers.is_empty() => Ok(workers.clone()),
+            View { workers, others, .. } if workers.len() + others > 0 => Ok(workers.clone()),
             View { fault: Some(fault), .. } => Err(format!("no workers are known: {fault}")),
             _ => Err("the cluster has no workers: start one with `weir worker --etcd URL`".into()),
         }
@@ -147,15 +153,25 @@ impl Membership {
 async fn follow(etcd: &Etcd, view: &watch::Sender<View>) -> Result<Infallible, Error> {
     let mut client = connect(etcd).await?;
     // The watch begins before the first listing, so no change falls between them.
-    let mut changes = client.watch(PREFIX, Some(WatchOptions::new().with_prefix())).await?;
+    let mut changes = client.watch(etcd.prefix(), Some(WatchOptions::new().with_prefix())).await?;
+    let own = format!("{}{}/", etcd.prefix(), etcd.build);
+    let member = |entry: &etcd_client::KeyValue| -> Option<(Url, Capacity)> {
+        Some((
+            entry.key_str().ok()?.strip_prefix(&own)?.parse().ok()?,
+            serde_json::from_slice(entry.value()).ok()?,
+        ))
+    };
     loop {
-        let listing = client.get(PREFIX, Some(GetOptions::new().with_prefix())).await?;
-        let workers: Vec<Url> =
-            listing.kvs().iter().filter_map(|entry| entry.value_str().ok()?.parse().ok()).collect();
-        tracing::info!(workers = workers.len(), "membership");
-        let capacities = client.get(CAPACITY_PREFIX, Some(GetOptions::new().with_prefix())).await?;
-        let capacities = capacities.kvs().iter().filter_map(|entry| Capacity::parse(entry.value_str().ok()?));
-        view.send_replace(View { workers, least: capacities.reduce(Capacity::least), fault: None });
+        let listing = client.get(etcd.prefix(), Some(GetOptions::new().with_prefix())).await?;
+        let (workers, capacities): (Vec<_>, Vec<_>) = listing.kvs().iter().filter_map(member).unzip();
+        let others = listing.kvs().len() - workers.len();
+        tracing::info!(workers = workers.len(), of_other_builds = others, build = etcd.build, "membership");
+        view.send_replace(View {
+            workers,
+            others,
+            least: capacities.into_iter().reduce(Capacity::least),
+            fault: None,
+        });
         if changes.message().await?.is_none_or(|change| change.canceled()) {
             return Err(Error::WatchError("the watch ended".into()));
         }

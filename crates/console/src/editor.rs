@@ -58,8 +58,10 @@ pub(crate) async fn open(
     let bench = editors.benches.of(&visitor);
     let statement = opened.statement.map(|id| {
         let found =
-            bench.session().monitor().statements().into_iter().find(|it| it.id == id && it.is_sql_whole);
-        found.map(|it| it.sql.clone()).ok_or_else(|| PageError(format!("You have no recent statement {id}.")))
+            bench.session().monitor().statements().into_iter().find(|it| it.id == id && it.is_sql_whole());
+        found
+            .map(|it| it.sql().to_owned())
+            .ok_or_else(|| PageError(format!("You have no recent statement {id}.")))
     });
     let opened = statement.transpose()?.or(opened.sql);
     let latest = bench.latest.lock().as_ref().and_then(|id| editors.runs.find(visitor.user.name(), id));

@@ -1,10 +1,10 @@
 //! The routes, and the checks that every request must pass.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -50,7 +50,12 @@ pub fn console(coordinator: Arc<Coordinator>, is_local: bool) -> Router {
         .with_state(editor::Editors::default())
 }
 
-async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: Next) -> Response {
+async fn admit(
+    State(console): State<Arc<Console>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let headers = request.headers();
     // A page of any site can make a browser send requests here, under that site's name or with
     // stored credentials.
@@ -59,7 +64,7 @@ async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: 
         return (StatusCode::FORBIDDEN, "the request comes from another site, or names another host")
             .into_response();
     }
-    let Some(user) = console.coordinator.authenticate(text_of(headers, "authorization")) else {
+    let Some(user) = console.coordinator.authenticate(text_of(headers, "authorization"), peer).await else {
         return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Basic realm=\"Weir\"")])
             .into_response();
     };

@@ -32,7 +32,7 @@ pub(crate) async fn list(Extension(visitor): Extension<Visitor>) -> Page {
                     @let done = activity.progress();
                     td.whole { (activity.started_at.format("%Y-%m-%d %H:%M:%S")) }
                     td { (activity.user) }
-                    td { a.sql href={ "/statements/" (activity.id) } { (activity.sql.chars().take(LISTED_CHARS).collect::<String>()) } }
+                    td { a.sql href={ "/statements/" (activity.id) } { (activity.sql().chars().take(LISTED_CHARS).collect::<String>()) } }
                     td { (state(activity)) }
                     td.number { (format!("{:.3}", activity.elapsed().as_secs_f64())) }
                     td.number { (HumanCount(done.files_read)) }
@@ -47,17 +47,18 @@ pub(crate) async fn list(Extension(visitor): Extension<Visitor>) -> Page {
 pub(crate) async fn show(Extension(visitor): Extension<Visitor>, Path(id): Path<String>) -> Page {
     let activity = visitor.session().monitor().statements().into_iter().find(|it| it.id == id);
     let activity = activity.ok_or_else(|| PageError(format!("You have no recent statement {id}.")))?;
-    let (error, plans, mut scans) = (activity.error(), activity.plans(), activity.scans());
+    let (error, plans, mut scans) =
+        (visitor.session().monitor().error_of(&activity), activity.plans(), activity.scans());
     scans.sort_by_key(|scan| std::cmp::Reverse(scan.files_total));
     Ok(page(
         "Statements",
         &format!("Statement {id}"),
         is_open(&activity),
         html! {
-            pre { (activity.sql) }
+            pre { (activity.sql()) }
             div.status {
                 (state(&activity)) (figures(&activity)) (cancel_button(&activity))
-                @if activity.is_sql_whole { a href={ "/?statement=" (id) } { "Open in the editor" } }
+                @if activity.is_sql_whole() { a href={ "/?statement=" (id) } { "Open in the editor" } }
             }
             @if let Some(error) = error { p.error { (error) } }
             @for scan in &scans { (scan_section(scan, &visitor.coordinator)) }

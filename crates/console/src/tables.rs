@@ -44,7 +44,10 @@ pub(crate) async fn by_catalog(
     session: &Session,
 ) -> Vec<(String, Result<Vec<(String, String, bool)>, Error>)> {
     let list = |catalog: String| async move { (catalog.clone(), session.tables(&catalog, |_| true).await) };
-    join_all(session.catalogs().into_iter().map(list).collect_vec()).await
+    match session.catalogs().await {
+        Ok(catalogs) => join_all(catalogs.into_iter().map(list).collect_vec()).await,
+        Err(error) => vec![(session.catalog(), Err(error))],
+    }
 }
 
 pub(crate) async fn list(Extension(visitor): Extension<Visitor>) -> Page {

@@ -6,11 +6,13 @@
 mod class;
 pub mod datafusion_text;
 mod error;
+mod public;
 mod script;
 mod secrets;
 mod store_text;
 
 pub use class::ErrorClass;
 pub use error::{Error, SERIAL_MARK};
+pub use public::public_text;
 pub use script::Place;
 pub use secrets::without_secrets;

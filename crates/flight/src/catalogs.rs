@@ -13,7 +13,7 @@ pub(crate) async fn ask_each<T, F: Future<Output = Result<Vec<T>, Error>>>(
     ask: impl Fn(String) -> F,
 ) -> Result<Vec<(String, T)>, Status> {
     let wanted = wanted.filter(|it| !it.is_empty()).map(str::to_lowercase);
-    let mut names = session.catalogs();
+    let mut names = session.catalogs().await?;
     names.retain(|name| wanted.as_ref().is_none_or(|it| it == name));
     let mut all = Vec::new();
     for (name, answer) in names.iter().zip(join_all(names.iter().cloned().map(ask).collect::<Vec<_>>()).await)

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,11 +13,11 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::service::Interceptor;
-use tonic::transport::server::Connected;
+use tonic::transport::server::{Connected, TlsConnectInfo};
 use tonic::{Request, Response, Status};
-use weir_coordinator::{Coordinator, Session};
+use weir_coordinator::{Coordinator, Session, User};
 
-use crate::sessions::{Attachment, Claim, ClientSession, Sessions, credential_in};
+use crate::sessions::{Attachment, Claim, ClientSession, Sessions, credential_in, without_session};
 use crate::tickets::Tickets;
 
 /// Who makes a call.
@@ -31,11 +32,7 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn of<T>(request: &Request<T>) -> Result<Self, Status> {
-        request
-            .extensions()
-            .get()
-            .cloned()
-            .ok_or_else(|| Status::internal("a request came without its connection"))
+        request.extensions().get().cloned().ok_or_else(unconnected)
     }
 
     pub(crate) fn client_session(&self) -> &ClientSession {
@@ -58,10 +55,29 @@ impl Client {
     }
 }
 
+/// Gives a call its [`User`], if it has one. An interceptor cannot wait, as a sign-in may have to.
+pub(crate) async fn with_user<B>(
+    coordinator: Arc<Coordinator>,
+    mut request: http::Request<B>,
+) -> http::Request<B> {
+    let header = request.headers().get(http::header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+    let credential = header.map(|it| without_session(it).to_owned());
+    if let Some(address) = peer_of(request.extensions()).map(|it| it.address)
+        && let Some(user) = coordinator.authenticate(credential.as_deref(), address).await
+    {
+        request.extensions_mut().insert(user);
+    }
+    request
+}
+
+fn peer_of(extensions: &http::Extensions) -> Option<Arc<Peer>> {
+    let behind_tls = || extensions.get::<TlsConnectInfo<Arc<Peer>>>().map(TlsConnectInfo::get_ref);
+    extensions.get().or_else(behind_tls).cloned()
+}
+
 /// Lets a call in, before its message is read, and gives it its [`Client`].
 #[derive(Clone)]
 pub(crate) struct AuthInterceptor {
-    pub(crate) coordinator: Arc<Coordinator>,
     pub(crate) sessions: Arc<Sessions>,
     pub(crate) permits: Arc<Semaphore>,
 }
@@ -70,14 +86,14 @@ impl Interceptor for AuthInterceptor {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         let credential = credential_in(request.metadata());
         let claim = Claim::of(request.metadata());
-        let user = self.coordinator.authenticate(credential).ok_or_else(|| match claim {
+        let user = request.extensions().get::<User>().cloned().ok_or_else(|| match claim {
             Some(_) if credential.is_some() => Status::unauthenticated(
                 "this session's token is no longer valid, as after a restart; connect again",
             ),
             _ => Status::unauthenticated("the user and password, or the token, are missing or wrong"),
         })?;
-        let clients: Arc<Clients> = request.extensions().get().cloned().unwrap_or_default();
-        let mut clients = clients.lock();
+        let peer = peer_of(request.extensions()).ok_or_else(unconnected)?;
+        let mut clients = peer.clients.lock();
         let known = clients.get(user.name());
         let claim = claim.filter(|claim| !known.is_some_and(|it| claim.is_for(it.client_session())));
         let resumed =
@@ -103,26 +119,34 @@ impl Interceptor for AuthInterceptor {
     }
 }
 
-/// By user, so that two who come through one proxy share nothing.
-type Clients = Mutex<HashMap<String, Client>>;
+fn unconnected() -> Status {
+    Status::internal("a request came without its connection")
+}
+
+/// The other end of a connection.
+pub(crate) struct Peer {
+    address: SocketAddr,
+    /// By user, so that two who come through one proxy share nothing.
+    clients: Mutex<HashMap<String, Client>>,
+}
 
 pub(crate) struct Connection {
     socket: TcpStream,
-    clients: Arc<Clients>,
+    peer: Arc<Peer>,
 }
 
 impl Connection {
     pub(crate) fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { socket, clients: Arc::default() })
+        Ok(Self { peer: Arc::new(Peer { address: socket.peer_addr()?, clients: Mutex::default() }), socket })
     }
 }
 
 impl Connected for Connection {
-    type ConnectInfo = Arc<Clients>;
+    type ConnectInfo = Arc<Peer>;
 
-    fn connect_info(&self) -> Arc<Clients> {
-        self.clients.clone()
+    fn connect_info(&self) -> Arc<Peer> {
+        self.peer.clone()
     }
 }
 

@@ -30,7 +30,7 @@ async fn rows(session: &Session, command: Command) -> Result<RecordBatch, Status
         }
         Command::CommandGetCatalogs(query) => {
             let mut builder = query.into_builder();
-            session.catalogs().into_iter().for_each(|name| builder.append(name));
+            session.catalogs().await?.into_iter().for_each(|name| builder.append(name));
             builder.build()
         }
         Command::CommandGetDbSchemas(query) => {

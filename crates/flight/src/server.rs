@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
+use tower::ServiceExt;
 use weir_coordinator::Coordinator;
 
 use crate::{connection, service, sessions};
@@ -31,8 +32,12 @@ pub async fn serve_flight(
     };
     let auth = connection::AuthInterceptor {
         sessions: sessions::Sessions::new(coordinator.clone()),
-        coordinator: coordinator.clone(),
         permits: Arc::new(tokio::sync::Semaphore::new(max_connections)),
     };
-    server.serve_with_incoming_shutdown(InterceptedService::new(service, auth), connections, stop).await
+    let (service, users) = (InterceptedService::new(service, auth), coordinator.clone());
+    let signed_in = tower::service_fn(move |request| {
+        let service = service.clone();
+        connection::with_user(users.clone(), request).then(|request| service.oneshot(request))
+    });
+    server.serve_with_incoming_shutdown(signed_in, connections, stop).await
 }

@@ -95,8 +95,11 @@ impl ClientSession {
 
 /// The `authorization` header of a call, without the session's name.
 pub(crate) fn credential_in(headers: &MetadataMap) -> Option<&str> {
-    let header = headers.get("authorization")?.to_str().ok()?;
-    Some(header.split_once(&format!(";{KEY}")).map_or(header, |(credential, _)| credential))
+    Some(without_session(headers.get("authorization")?.to_str().ok()?))
+}
+
+pub(crate) fn without_session(header: &str) -> &str {
+    header.split_once(&format!(";{KEY}")).map_or(header, |(credential, _)| credential)
 }
 
 /// The session that a call asks for.

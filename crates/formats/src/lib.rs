@@ -25,7 +25,7 @@ mod text;
 mod values;
 
 pub use format::{Reading, TextFormat};
-pub use listing::{Listing, Selection, list, url_of};
+pub use listing::{Listing, Selection, list, split_at_wildcard, url_of};
 pub use options::Options;
 pub use output::{CsvOutput, TIME_PATTERNS, TextOutput, TextWriter};
 pub use pieces::Surveyor;

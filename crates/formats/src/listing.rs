@@ -62,6 +62,17 @@ impl Selection {
     }
 }
 
+/// The folder before the first wildcard of `path`, and the pattern within it.
+pub fn split_at_wildcard(path: &str) -> (&str, &str) {
+    let braces = alternatives_in(path).map(|it| it.start);
+    match path.find(['*', '?', '[']).into_iter().chain(braces).min() {
+        Some(wildcard) => {
+            path[..wildcard].rfind('/').map_or((".", path), |slash| (&path[..=slash], &path[slash + 1..]))
+        }
+        None => (path, ""),
+    }
+}
+
 /// The files that `path` names: itself, those that match it, or those under it.
 pub async fn list(access: &Access, path: &str, selection: &Selection) -> Result<Listing> {
     let is_web = ["http://", "https://"].iter().any(|it| path.to_lowercase().starts_with(it));
@@ -75,13 +86,7 @@ pub async fn list(access: &Access, path: &str, selection: &Selection) -> Result<
     {
         return Ok(Listing { files: Vec::from_iter(selection.takes(&file).then_some(file)), folder });
     }
-    let braces = alternatives_in(path).map(|it| it.start);
-    let (base, pattern) = match path.find(['*', '?', '[']).into_iter().chain(braces).min() {
-        Some(wildcard) => {
-            path[..wildcard].rfind('/').map_or((".", path), |slash| (&path[..=slash], &path[slash + 1..]))
-        }
-        None => (path, ""),
-    };
+    let (base, pattern) = split_at_wildcard(path);
     let folder = access.location(base)?;
     let mut files = match folder.store().head(folder.root()).await {
         Ok(file) if pattern.is_empty() => vec![file],

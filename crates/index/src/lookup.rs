@@ -149,7 +149,7 @@ impl Indexes {
                 Ok(it) if (&it.covered & candidates).count_set_bits() > 0 => relevant.push((segment, it)),
                 Ok(_) => {}
                 Err(error) => {
-                    tracing::warn!(table = %self.folder.table, %error, "a segment of an index cannot be read");
+                    tracing::warn!(table = %self.folder.table, error = weir_error::public_text(&error), "a segment of an index cannot be read");
                     used.damaged_segments += 1;
                 }
             }
@@ -241,7 +241,7 @@ impl Indexes {
                     hits.blocks.extend(blocks.filter(|(file, _)| among.candidates.value(*file)));
                 }
                 Err(error) => {
-                    tracing::warn!(table = %self.folder.table, %error, "a segment of an index cannot be read");
+                    tracing::warn!(table = %self.folder.table, error = weir_error::public_text(&error), "a segment of an index cannot be read");
                     hits.damaged.push(at);
                 }
             }

@@ -13,7 +13,7 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use weir_spark_sql::{NoKeys, SqlContext, Variables, coerce, has_own_expression};
+use weir_spark_sql::{Fence, NoKeys, SqlContext, Variables, coerce, has_own_expression};
 
 use crate::describe::describe_filters;
 use crate::estimate::Estimator;
@@ -118,11 +118,9 @@ impl Planner {
             Rewrites::Needed => Transformed::no(plan),
         };
         let unused = Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]);
-        NoKeys::remove_from(if ordered.transformed {
-            unused.optimize(ordered.data, state, |_, _| {})?
-        } else {
-            ordered.data
-        })
+        let plan =
+            if ordered.transformed { unused.optimize(ordered.data, state, |_, _| {})? } else { ordered.data };
+        Fence::remove_from(NoKeys::remove_from(plan)?)
     }
 
     /// The most of an optimized plan that is worth computing once for several uses, if its rows may fit `bytes`.

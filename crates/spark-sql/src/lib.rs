@@ -12,6 +12,7 @@
 mod allowed;
 mod analyzer;
 mod binder;
+mod fence;
 mod file_options;
 mod generators;
 mod grammar;
@@ -43,8 +44,9 @@ mod variables;
 
 pub use analyzer::{analyzer_rules, coerce, without_added_zero};
 pub use binder::{Binder, SqlContext, declared_types, parser_options};
+pub use fence::Fence;
 pub use file_options::with_spark_defaults;
-pub use lexer::{DESCRIBE, is_complete, normalized};
+pub use lexer::{DESCRIBE, is_complete, normalized, without_set_value};
 pub use names::{SchemaName, TableName, quoted, string_literal};
 pub use nodes::{NoKeys, Once};
 pub use notebook::{Step, read_script, statements_of};
@@ -55,14 +57,14 @@ pub use parser::{
 pub use plans::{columns_of, has_own_expression, keeping_names};
 pub use portable::{check_portable_default, check_portable_operands, check_portable_sql, has_exact_type};
 pub use relation::{BoundQuery, Relation};
-pub use resolver::{FunctionSource, NameScope, Resolver, TableArguments, TimeTravel};
+pub use resolver::{Authority, FunctionSource, NameScope, Resolver, TableArguments, TimeTravel};
 pub use rewrite::column_name;
 pub use sealing::SealLambdas;
 pub use spellings::{DoubleQuotes, Spellings};
 pub use statement::{
     Alteration, Change, Clause, CloneOf, ColumnChange, CopyInto, CreateFunction, CreateTable, CreateView,
-    Description, Effect, Export, FunctionBody, IfExists, IndexChange, Insert, KeyDefinition, Optimize,
-    Position, Replace, Show, Statement, VariableChange, ViewChange,
+    Description, Effect, Export, FunctionBody, GrantChange, Granted, IfExists, IndexChange, Insert,
+    KeyDefinition, Optimize, Position, Replace, Securable, Show, Statement, VariableChange, ViewChange,
 };
 pub use substitution::substitute;
 pub use syntax::{call, table};

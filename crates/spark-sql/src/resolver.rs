@@ -21,6 +21,17 @@ pub enum TimeTravel {
     Millis(i64),
 }
 
+/// Whose rights count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Authority<'a> {
+    /// The session's user.
+    Caller,
+    /// The owner of a view, who has only what is granted.
+    Restricted(&'a str),
+    /// The owner of a view, who may read everything.
+    Unlimited,
+}
+
 /// Where a name stands.
 #[derive(Clone, Copy, Debug)]
 pub struct NameScope<'a> {
@@ -33,12 +44,20 @@ pub struct NameScope<'a> {
     pub view_depth: usize,
     /// A stored view or function means the same in every session, so it does not see temporary ones.
     pub is_in_stored_view: bool,
+    pub authority: Authority<'a>,
 }
 
 impl<'a> NameScope<'a> {
     /// That of a statement's own text.
     pub fn new(catalog: &'a str, schema: &'a str) -> Self {
-        Self { catalog, schema, foreign_to: None, view_depth: 0, is_in_stored_view: false }
+        Self {
+            catalog,
+            schema,
+            foreign_to: None,
+            view_depth: 0,
+            is_in_stored_view: false,
+            authority: Authority::Caller,
+        }
     }
 }
 

@@ -74,6 +74,7 @@ pub enum Statement {
         table: TableName,
         change: IndexChange,
     },
+    Grant(GrantChange),
     Optimize(Box<Optimize>),
     CopyInto(Box<CopyInto>),
     Export(Box<Export>),
@@ -144,6 +145,29 @@ impl Statement {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct GrantChange {
+    pub is_revoke: bool,
+    pub privileges: Vec<Granted>,
+    pub on: Securable,
+    pub user: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Granted {
+    Select,
+    Modify,
+    All,
+}
+
+#[derive(Clone, Debug)]
+pub enum Securable {
+    Catalog(String),
+    Schema(SchemaName),
+    /// Or a view.
+    Table(TableName),
+}
+
 /// Names are in lower case.
 #[derive(Clone, Debug)]
 pub enum VariableChange {
@@ -167,6 +191,10 @@ pub enum VariableChange {
 pub enum Show {
     Advice(Option<TableName>),
     Indexes(TableName),
+    Grants {
+        user: Option<String>,
+        on: Securable,
+    },
     Catalogs {
         pattern: Option<String>,
     },

@@ -15,14 +15,14 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
-use weir_delta::GIB;
+use weir_delta::{GIB, format_size};
 
 use crate::own_folder::OwnFolder;
 
 const PREFIX: &str = "weir-spill-";
-const MAX_BYTES: u64 = 100 * GIB;
 const READ_BYTES: usize = 64 << 10;
 
+static MAX_BYTES: AtomicU64 = AtomicU64::new(100 * GIB);
 /// It exists while it has files.
 static FOLDER: Mutex<Weak<Folder>> = Mutex::new(Weak::new());
 
@@ -41,6 +41,11 @@ impl Folder {
         *known = Arc::downgrade(&folder);
         Ok(folder)
     }
+}
+
+/// For all the spill files of this process together.
+pub fn limit_spill(bytes: u64) {
+    MAX_BYTES.store(bytes, Relaxed);
 }
 
 /// Removes the spill files of processes that have died.
@@ -84,8 +89,12 @@ pub(super) struct Appender(File, Arc<Scratch>);
 impl Write for Appender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let Self(file, scratch) = self;
-        if scratch.folder.bytes.load(Relaxed) > MAX_BYTES {
-            let message = format!("the spill files of this process have reached {} GiB", MAX_BYTES / GIB);
+        let limit = MAX_BYTES.load(Relaxed);
+        if scratch.folder.bytes.load(Relaxed) + bytes.len() as u64 > limit {
+            let message = format!(
+                "the spill files of a process have reached its --spill-limit of {}",
+                format_size(limit)
+            );
             return Err(io::Error::new(io::ErrorKind::QuotaExceeded, message));
         }
         let count = file.write(bytes)?;

@@ -5,4 +5,5 @@ mod files;
 
 pub use self::batches::BatchFile;
 pub(crate) use self::batches::{compacted, used_bytes};
+pub use self::files::limit_spill;
 pub(crate) use self::files::{SpillFiles, remove_orphans};

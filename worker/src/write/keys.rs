@@ -79,5 +79,9 @@ pub(super) fn part_writer(
 }
 
 fn give_up(write: &Write, error: &DataFusionError) {
-    tracing::warn!(table = write.location, %error, "an index will not cover the files of this write");
+    tracing::warn!(
+        table = write.location,
+        error = weir_error::public_text(error),
+        "an index will not cover the files of this write"
+    );
 }

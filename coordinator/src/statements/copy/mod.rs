@@ -80,8 +80,9 @@ async fn new_files(
 ) -> Result<Option<(Vec<String>, Listing)>> {
     let (loaded, mut place, mut new) = (transaction_versions(table).await?, None, Vec::new());
     let prefix = load_prefix(&table.metadata);
-    let access = context.lake().access();
+    let resolver = context.resolver();
     for source in &statement.sources {
+        let access = &resolver.file_access(source, resolver.scope()).await?;
         let Listing { folder, files } = reader.list(access, source).await?;
         let is_expected = !source.ends_with('/')
             && !source.contains(['*', '?', '[', '{'])
@@ -98,8 +99,12 @@ async fn new_files(
         place = Some(folder);
     }
     // The columns of folders are those below `FROM`, wherever `FILES` or `PATTERN` leads.
-    let stated =
-        access.location(&statement.folder).ok().filter(|_| !statement.folder.contains(['*', '?', '[', '{']));
+    let stated = context
+        .lake()
+        .access()
+        .location(&statement.folder)
+        .ok()
+        .filter(|_| !statement.folder.contains(['*', '?', '[', '{']));
     let (ids, files): (Vec<_>, Vec<_>) = new.into_iter().unique_by(|it| it.0.clone()).unzip();
     Ok(stated.or(place).filter(|_| !files.is_empty()).map(|folder| (ids, Listing { folder, files })))
 }

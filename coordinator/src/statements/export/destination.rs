@@ -175,6 +175,6 @@ async fn clear(staging: Location) {
         }
     };
     if let Err(error) = cleared.await {
-        tracing::warn!(%error, folder = %staging, "temporary files were left behind");
+        tracing::warn!(error = weir_error::public_text(&error), folder = %staging, "temporary files were left behind");
     }
 }

@@ -102,6 +102,7 @@ impl Table {
                 .flatten()
                 .filter_map(|(key, value)| Some((key.clone(), value.clone()?)))
                 .collect(),
+            owner: None,
             origin: Some(Box::new(Origin {
                 holder: holder.into(),
                 outputs: numbered("query.out.col"),

@@ -4,6 +4,7 @@
 //! Views, external tables, functions and empty schemas are [`records`].
 
 mod clones;
+mod grants;
 mod listing;
 mod records;
 
@@ -14,6 +15,7 @@ use datafusion_common::{DataFusionError, Result, plan_err};
 use weir_delta::{Location, is_delta_table};
 
 pub use self::clones::Borrower;
+pub use self::grants::{Grant, Privilege};
 use self::listing::Folders;
 pub use self::records::Shelf;
 use crate::catalog::{Catalog, NewTable, no_table};
@@ -28,6 +30,8 @@ pub struct Warehouse {
     lake: Arc<Lake>,
     /// Where a schema and a name, as they were spelled, last led. Only a hint: the log there decides.
     folders: moka::sync::Cache<(String, String), Location>,
+    /// What the files of grants hold. Only a listing tells which are still there.
+    known_grants: moka::sync::Cache<object_store::path::Path, Grant>,
 }
 
 impl Warehouse {
@@ -35,7 +39,9 @@ impl Warehouse {
         if root.local_path().is_some_and(|path| path.components().as_path().is_file()) {
             return plan_err!("the warehouse {root} is a file, not a folder");
         }
-        Ok(Self { name: name.into(), root, lake, folders: moka::sync::Cache::new(CACHED_NAMES) })
+        let (folders, known_grants) =
+            (moka::sync::Cache::new(CACHED_NAMES), moka::sync::Cache::new(CACHED_NAMES));
+        Ok(Self { name: name.into(), root, lake, folders, known_grants })
     }
 
     pub fn root(&self) -> &Location {
@@ -47,6 +53,30 @@ impl Warehouse {
             Some(folder) => no_table_at(folder),
             None => no_table(schema, name, &self.tables(schema).await?),
         })
+    }
+
+    /// Each name that the wanted schemas have for the table at `location`, after its schema.
+    pub async fn names_of(
+        &self,
+        location: &Location,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, String)>> {
+        let is_it = |other: &Location| other.contains(location.url()) && location.contains(other.url());
+        let (last, mut names) =
+            (location.resolved()?.root().filename().unwrap_or_default().to_owned(), Vec::new());
+        for schema in self.schemas().await?.into_iter().filter(|it| is_wanted(it)).collect::<Vec<_>>() {
+            let external = self.records(Shelf::Relations(&schema)).await?.into_iter().filter(|record| {
+                matches!(&record.content, Content::External { location } if Location::parse(location).is_ok_and(|it| is_it(&it)))
+            });
+            for name in external.map(|it| it.name).chain([last.clone()]).collect::<Vec<_>>() {
+                if let Some(Place::Managed(own) | Place::External(own)) = self.place(&schema, &name).await?
+                    && is_it(&own)
+                {
+                    names.push((schema.clone(), name));
+                }
+            }
+        }
+        Ok(names)
     }
 
     /// The name of an external table whose data lies in `folder`.

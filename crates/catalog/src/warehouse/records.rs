@@ -15,7 +15,7 @@ use crate::entry::Record;
 
 /// Version 2 adds the `catalog` of a view or a function. A record without one is written as version 1.
 const FORMAT_VERSION: u32 = 2;
-const CONCURRENT_READS: usize = 16;
+pub(super) const CONCURRENT_READS: usize = 16;
 
 /// Records whose names must differ.
 #[derive(Clone, Copy)]
@@ -28,10 +28,10 @@ pub enum Shelf<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
+pub(super) struct Versioned<T> {
+    pub(super) version: u32,
     #[serde(flatten)]
-    record: T,
+    pub(super) record: T,
 }
 
 impl Warehouse {

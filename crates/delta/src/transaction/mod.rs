@@ -218,7 +218,7 @@ impl Transaction {
             }
             self.confirm(head.version, is_own).await?;
             if let Err(error) = self.post_commit(metadata, &head).await {
-                tracing::warn!(table = %self.location, %error, "the commit stands, but its checkpoint or the clean-up of the log failed");
+                tracing::warn!(table = %self.location, error = weir_error::public_text(&error), "the commit stands, but its checkpoint or the clean-up of the log failed");
             }
             return Ok(CommitResult::Committed(head.version));
         }
@@ -246,7 +246,7 @@ impl Transaction {
             // The commit has landed, so an error would invite a second write. If the table was dropped,
             // readers skip the stray.
             Err(error) => {
-                tracing::warn!(table = %self.location, %error, "the log could not be read after a commit");
+                tracing::warn!(table = %self.location, error = weir_error::public_text(&error), "the log could not be read after a commit");
                 Ok(())
             }
         }

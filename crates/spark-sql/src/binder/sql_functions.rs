@@ -146,13 +146,14 @@ impl Binder<'_> {
         })
     }
 
-    fn scope_of<'a>(&self, source: &'a FunctionSource) -> NameScope<'a> {
+    fn scope_of<'a>(&'a self, source: &'a FunctionSource) -> NameScope<'a> {
         NameScope {
             catalog: &source.catalog,
             schema: &source.schema,
             foreign_to: None,
             view_depth: self.scope.view_depth + 1,
             is_in_stored_view: !source.is_temporary,
+            authority: self.scope.authority,
         }
     }
 

@@ -142,6 +142,23 @@ pub fn normalized(sql: &str) -> String {
     scan(sql).map_or_else(|_| sql.into(), |tokens| itertools::join(tokens.into_iter().map(spelled), " "))
 }
 
+/// A `SET` up to the end of the name that it sets, or `None` for any other statement. It need not be well formed.
+pub fn without_set_value(sql: &str) -> Option<&str> {
+    let start = &sql[..sql.find(['=', '\'', '"']).unwrap_or(sql.len())];
+    let is_set = |text| {
+        let first = scan(text).ok()?.into_iter().next()?.token;
+        Some(matches!(first, Token::Word(it) if it.value.eq_ignore_ascii_case("set")))
+    };
+    // A comment before it may hold those characters too.
+    let has_word = sql.as_bytes().windows(3).any(|it| it.eq_ignore_ascii_case(b"set"));
+    (has_word && is_set(start).or_else(|| is_set(sql))?).then_some(())?;
+    let name_end = start
+        .match_indices(char::is_whitespace)
+        .map(|it| it.0)
+        .find(|&at| start[..at].split_whitespace().count() > 1);
+    Some(&start[..name_end.unwrap_or(start.len())])
+}
+
 /// Whether `text` ends with a semicolon that is in no string or comment.
 pub fn is_complete(text: &str) -> bool {
     scan(text).is_ok_and(|tokens| tokens.last().is_none_or(|last| last.token == Token::SemiColon))

@@ -14,6 +14,9 @@ impl StatementParser<'_> {
         {
             return self.show_functions(words.trim_end_matches(" functions"));
         }
+        if self.one_of(&["grants", "grant"]).is_some() {
+            return self.show_grants();
+        }
         let subjects = [
             "catalogs",
             "schemas",
@@ -59,7 +62,7 @@ impl StatementParser<'_> {
             None => {
                 return self.expected(
                     "CATALOGS, SCHEMAS, TABLES, VIEWS, TABLE EXTENDED, CREATE TABLE, COLUMNS, PARTITIONS, FUNCTIONS, \
-                     TBLPROPERTIES, INDEXES or ADVICE",
+                     TBLPROPERTIES, INDEXES, GRANTS or ADVICE",
                 );
             }
         })

@@ -7,6 +7,7 @@ mod definitions;
 mod descriptions;
 mod exports;
 mod functions;
+mod grants;
 mod indexes;
 mod loads;
 mod maintenance;
@@ -204,12 +205,12 @@ impl StatementParser<'_> {
             "copy" if self.consume_words("into") => self.copy_into()?,
             "copy" => self.copy_to()?,
             "comment" => self.comment()?,
+            verb @ ("grant" | "revoke") => self.grant(verb == "revoke")?,
             "refresh" | "analyze" | "cache" | "uncache" => self.no_op()?,
             "begin" | "start" | "commit" | "rollback" => {
                 return not_impl_err!("transactions of several statements; each statement commits by itself");
             }
-            other @ ("execute" | "grant" | "revoke" | "call" | "load" | "msck" | "repair" | "add"
-            | "list") => {
+            other @ ("execute" | "call" | "load" | "msck" | "repair" | "add" | "list") => {
                 return not_impl_err!("Spark's statement {}", other.to_uppercase());
             }
             other => return plan_err!("syntax error: Weir has no statement {}", other.to_uppercase()),

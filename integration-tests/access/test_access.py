@@ -255,6 +255,7 @@ def test_a_ticket_is_good_only_in_its_own_session(users):
         [],
         [{"name": "a", "role": "read"}],
         [{"name": "a", "role": "read", "password": ""}],
+        [{"name": "a", "role": "read", "password_hash": "hidden"}],
         [{"name": "a", "role": "owner", "password": "hidden"}],
         [{"name": "a", "role": "read", "token": "hidden"}, {"name": "b", "role": "admin", "token": "hidden"}],
     ],
@@ -272,7 +273,9 @@ def test_a_doubtful_users_file_stops_the_server(binary, tmp_path, accounts):
 @pytest.mark.parametrize(
     ("role", "port"), [("serve", "--listen"), ("serve", "--http"), ("worker", "--listen")]
 )
-def test_listening_beyond_loopback_takes_credentials_or_a_flag(binary, tmp_path, role, port):
+def test_listening_beyond_loopback_takes_credentials_and_tls_or_a_flag(
+    binary, tmp_path, certificate, role, port
+):
     # The port is taken, so that a process that may listen gets as far as trying, and exposes nothing.
     with empty_deployment() as weir, socket.create_server(("127.0.0.1", 0)) as taken:
         if role == "serve":
@@ -286,7 +289,14 @@ def test_listening_beyond_loopback_takes_credentials_or_a_flag(binary, tmp_path,
             return subprocess.run([*command, *flags], capture_output=True, text=True, timeout=60).stderr
 
         assert f"add {credentials[0]}, or --insecure" in complaint()
-        assert "already in use" in complaint(*credentials)
+        assert "in the clear; add --tls-cert and --tls-key, or --insecure" in complaint(*credentials)
+        tls = [
+            *certificate.serving_flags(),
+            *(["--tls-ca", certificate.authority] if role == "worker" else []),
+        ]
+        assert f"add {credentials[0]}" in complaint(*tls)
+        assert "already in use" in complaint(*credentials, *tls)
+        assert "already in use" in complaint(*credentials, "--insecure")
         assert "already in use" in complaint("--insecure")
 
 
