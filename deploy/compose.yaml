@@ -1,5 +1,5 @@
 # A cluster to try on one machine: docker compose -f deploy/compose.yaml up --build
-# Its ports are published on loopback only. Set the three variables below before you change that.
+# Its ports are published on loopback only. Before you change that, set the three variables below and add TLS.
 name: weir
 
 x-weir: &weir
@@ -13,6 +13,7 @@ x-weir: &weir
   environment:
     WEIR_ETCD: http://etcd:2379
     WEIR_CLUSTER_SECRET: ${WEIR_CLUSTER_SECRET:-trial-cluster-secret}
+    WEIR_INSECURE: "true"
     WEIR_HTTP: 0.0.0.0:8080
     AWS_ENDPOINT: http://minio:9000
     AWS_ALLOW_HTTP: "true"
@@ -38,13 +39,13 @@ services:
     deploy: {replicas: 2}
 
   etcd:
-    image: rancher/mirrored-coreos-etcd:v3.5.12
+    image: gcr.io/etcd-development/etcd:v3.5.12
     entrypoint: [etcd]
     command: [--data-dir=/data, --listen-client-urls=http://0.0.0.0:2379, --advertise-client-urls=http://etcd:2379]
     restart: unless-stopped
 
   minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
     # A folder at the top of the drive is a bucket.
     entrypoint: [sh, -c, "mkdir -p /data/warehouse && exec minio server /data"]
     environment:

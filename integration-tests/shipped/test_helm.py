@@ -24,7 +24,8 @@ from harness.waiting import eventually
 CHART = ROOT / "deploy" / "helm" / "weir"
 VALUES = {
     "defaults": {},
-    "tls": {
+    "clear": {"tls": {"enabled": False}},
+    "own": {
         "tls": {"secretName": "certificate"},
         "auth": {"users": USERS},
         "settings": {"weir.join.broadcastThreshold": 12345678901},
@@ -69,9 +70,17 @@ def render(values):
     return done.stdout
 
 
+def objects_in(manifest):
+    return {(it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(manifest) if it}
+
+
+def decoded(secret):
+    return {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+
+
 @pytest.fixture(scope="module")
 def kubectl(tmp_path_factory):
-    """Runs kubectl against a new API server, whose namespace `lake` admits only restricted pods."""
+    """Runs kubectl, or helm, against a new API server, whose namespace `lake` admits only restricted pods."""
     folder, token = tmp_path_factory.mktemp("kubernetes"), secrets.token_hex(16)
     certificate = new_certificate(folder / "tls")
     (folder / "tokens.csv").write_text(f"{token},test,test,system:masters\n")
@@ -108,6 +117,11 @@ def kubectl(tmp_path_factory):
             command = ["kubectl", *server, *own, "--warnings-as-errors", *arguments]
             return subprocess.run(command, input=manifest, capture_output=True, text=True)
 
+        run.helm_flags = [
+            f"--kube-apiserver=https://{cluster.address}",
+            f"--kube-ca-file={certificate.authority}",
+            f"--kube-token={token}",
+        ]
         eventually(is_ready, "the API server")
         run("create", "namespace", "lake").check_returncode()
         run("label", "namespace", "lake", "pod-security.kubernetes.io/warn=restricted").check_returncode()
@@ -128,6 +142,7 @@ def test_lint(name):
         ({"worker": {"memory": "4Gi"}}, "memory"),
         ({"auth": {"users": [{"name": "guest", "role": "read"}]}}, "password"),
         ({"warehouse": {"url": "/data"}}, "url"),
+        ({"worker": {"spill": {"size": "50GB"}}}, "size"),
     ],
 )
 def test_the_schema_refuses_mistaken_values(values, culprit):
@@ -156,19 +171,40 @@ def test_that_api_server_refuses_a_damaged_chart(kubectl, change, complaint):
     assert complaint in done.stderr
 
 
+def test_an_upgrade_keeps_the_authority_and_the_secrets(kubectl):
+    def upgrade(values):
+        done = helm(values, *kubectl.helm_flags, "upgrade", "--install", "kept", "--namespace=default")
+        assert done.returncode == 0, done.stderr
+        stored = json.loads(
+            kubectl("get", "secrets", "--field-selector=type!=helm.sh/release.v1", "-ojson").stdout
+        )
+        return {key: value for it in stored["items"] for key, value in decoded(it).items()}
+
+    first = upgrade({})
+    assert {"ca.crt", "tls.crt", "cluster-secret", "admin-password"} <= first.keys()
+    assert upgrade({"worker": {"replicas": 3}}) == first
+    renamed = upgrade({"tls": {"hosts": ["lake.example.com"]}})
+    assert {key for key in first if renamed[key] != first[key]} == {"tls.crt", "tls.key", "hosts"}
+
+
+def test_weir_fills_no_volume_and_the_service_suits_any_load_balancer():
+    objects = objects_in(render({"worker": {"spill": {"size": "10Gi"}, "cache": {"size": "1G"}}}))
+    [container] = objects["Deployment", "weir-worker"]["spec"]["template"]["spec"]["containers"]
+    assert {"--spill-limit=8192m", "--cache-size=762m"} <= set(container["args"])
+    assert objects["Service", "weir"]["spec"]["sessionAffinity"] == "None"
+
+
 class Node:
     """Does a kubelet's job with local processes: volumes become folders, and ports free loopback ports."""
 
     def __init__(self, weir, binary, folder, manifest, certificate):
         self.weir, self.binary, self.folder, self.certificate = weir, binary, folder, certificate
-        self.objects = {(it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(manifest) if it}
-        self.services = {}
+        self.objects, self.services = objects_in(manifest), {}
 
     def secret(self, name):
         if name == "certificate":
             return {file.name: file.read_text() for file in self.certificate.folder.iterdir()}
-        data = self.objects["Secret", name]["data"]
-        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+        return decoded(self.objects["Secret", name])
 
     def volume(self, pod, volume):
         if claim := volume.get("persistentVolumeClaim"):
@@ -208,18 +244,18 @@ class Node:
         mounts = {it["mountPath"]: volumes[it["name"]] for it in container["volumeMounts"]}
         variables = {it["name"]: self.variable(it) for it in container.get("env", [])}
         given = " ".join(container["args"])
-        numbers = sorted({*re.findall(r"(?:0\.0\.0\.0|127\.0\.0\.1):(\d+)", given)})
+        numbers = sorted({*re.findall(r"(?:=|POD_IP\)|0\.0\.0\.0|127\.0\.0\.1):(\d+)", given)})
         own = dict(zip(map(int, numbers), free_addresses(len(numbers)), strict=True))
         ports = {it["name"]: own[it["containerPort"]] for it in container["ports"]}
         self.expose(template["metadata"]["labels"], ports)
 
         def address(found):
-            is_own = found[1] in {"0.0.0.0", "127.0.0.1"}
+            is_own = found[1] in {"", "0.0.0.0", "127.0.0.1"}
             return own[int(found[2])] if is_own else self.services[found[0]]
 
         def local(text):
             text = re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], text)
-            text = re.sub(r"([\w.-]+):(\d+)$", address, text)
+            text = re.sub(r"([\w.-]*):(\d+)$", address, text)
             for path, folder in mounts.items():
                 text = re.sub(rf"(^|=){path}(?=/|$)", rf"\g<1>{folder}", text)
             return text
@@ -239,7 +275,7 @@ class Node:
         eventually(passes, probe["path"])
 
 
-@pytest.mark.parametrize("name", ["defaults", "tls"])
+@pytest.mark.parametrize("name", ["defaults", "clear", "own"])
 def test_the_pods_run_a_pruned_join(binary, tmp_path, name):
     warehouse = tmp_path / "weir-warehouse"
     for day in range(12):
@@ -247,10 +283,13 @@ def test_the_pods_run_a_pruned_join(binary, tmp_path, name):
     days = pa.table({"day": range(12), "is_holiday": [day in {2, 9} for day in range(12)]})
     write_deltalake(warehouse / "days", days)
     certificate = new_certificate(tmp_path / "tls", "DNS:weir,DNS:weir-etcd,IP:127.0.0.1")
-    trusting = certificate if name == "tls" else None
+    manifest = render(VALUES[name])
+    if name == "defaults":
+        certificate.authority.write_text(decoded(objects_in(manifest)["Secret", "weir-tls"])["ca.crt"])
+    trusting = None if name == "clear" else certificate
 
     with empty_deployment() as weir:
-        node = Node(weir, binary, tmp_path, render(VALUES[name]), certificate)
+        node = Node(weir, binary, tmp_path, manifest, certificate)
         for deployment in ["weir-etcd", "weir-worker", "weir-coordinator"]:
             node.run(deployment)
         weir.address = node.services["weir:50051"]

@@ -23,15 +23,19 @@ warehouse:
 auth:
   # A secret with the keys users.json and cluster-secret. It replaces the two values below.
   existingSecret: ""
-  # Each has a name, a role (admin, write or read), and a password or a token.
+  # Each has a name, a role (admin, write, read or restricted), and a password_hash, a password or a token.
   # If empty, there is one user, admin, with a random password.
   users: []
   # If empty, a random one.
   clusterSecret: ""
 
 tls:
-  # A secret with tls.crt, tls.key and ca.crt. It turns on TLS for clients, workers and the bundled etcd.
+  # For clients, workers and the bundled etcd. Without it, passwords and rows cross the network in the clear.
+  enabled: true
+  # A secret with tls.crt, tls.key and ca.crt. If empty, the chart makes an authority and a certificate, for ten years.
   secretName: ""
+  # More names for that certificate, such as a load balancer's.
+  hosts: []
   # The name that workers are verified by, since they advertise an IP. Empty means the name of the service.
   domain: ""
 
@@ -50,6 +54,8 @@ serviceAccount:
 service:
   type: ClusterIP
   port: 50051
+  # ClientIP keeps a browser, or a client that connects anew, with its session. AWS's load balancers refuse it.
+  sessionAffinity: None
   annotations: {}
 
 coordinator:
@@ -59,8 +65,10 @@ coordinator:
   resources:
     requests: {cpu: 1, memory: 4Gi}
     limits: {memory: 4Gi}
-  # The volume for spill files. With a storage class, each pod gets a claim; without, it uses the node's disk.
+  # The volumes for spill files and for the cache of remote data. Weir fills at most four fifths of each.
+  # With a storage class, each pod gets a claim; without, it uses the node's disk.
   spill: {size: 20Gi, storageClassName: ""}
+  cache: {size: 2Gi, storageClassName: ""}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
   # More flags, such as --max-statements=32
   extraArgs: []
@@ -83,6 +91,7 @@ worker:
     requests: {cpu: 2, memory: 8Gi}
     limits: {memory: 8Gi}
   spill: {size: 50Gi, storageClassName: ""}
+  cache: {size: 10Gi, storageClassName: ""}
   disruptionBudget: {enabled: true, maxUnavailable: 1}
   extraArgs: []
   podAnnotations: {}
@@ -92,12 +101,12 @@ worker:
   affinity: {}
 
 etcd:
-  # The URLs of an external etcd. If empty, the chart runs one.
+  # The URLs of an external etcd. Releases may share one. If empty, the chart runs one.
   endpoints: []
   # For an external etcd: a secret with ca.crt, and with tls.crt and tls.key if clientCertificate is true.
   tls: {secretName: "", clientCertificate: false}
   # For the bundled etcd.
-  image: rancher/mirrored-coreos-etcd:v3.5.12
+  image: gcr.io/etcd-development/etcd:v3.5.12
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 256Mi}

@@ -24,22 +24,23 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* The pod of a coordinator or a worker. Takes the root, the role, its port, and its own flags. */}}
+{{/* The pod of a coordinator or a worker. Takes the root, the role, the host and the port that it listens on, and its own flags. */}}
 {{- define "weir.pod" -}}
 {{- $root := .root }}
 {{- $values := $root.Values }}
 {{- $own := get $values .role }}
 {{- $isCoordinator := eq .role "coordinator" }}
 {{- $name := include "weir.name" $root }}
-{{- $scheme := $values.tls.secretName | empty | ternary "HTTP" "HTTPS" }}
-{{- $etcdTls := $values.etcd.endpoints | empty | ternary (dict "secretName" $values.tls.secretName "clientCertificate" true) $values.etcd.tls -}}
+{{- $tls := include "weir.tlsSecret" $root }}
+{{- $scheme := $values.tls.enabled | ternary "HTTPS" "HTTP" }}
+{{- $etcdTls := $values.etcd.endpoints | empty | ternary (dict "secretName" $tls "clientCertificate" true) $values.etcd.tls -}}
 metadata:
   labels:
     {{- include "weir.component" (list $root .role) | nindent 4 }}
     {{- with $own.podLabels }}{{ toYaml . | nindent 4 }}{{ end }}
   annotations:
-    {{- /* A process reads its credentials once, so new ones must restart it. */}}
-    checksum/auth: {{ $isCoordinator | ternary $values.auth $values.auth.clusterSecret | toJson | sha256sum | quote }}
+    {{- /* A process reads the cluster's secret and its certificate once, so new ones must restart it. */}}
+    checksum/auth: {{ list $values.auth.clusterSecret $values.tls | toJson | sha256sum | quote }}
     {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" "prometheus.io/scheme" (lower $scheme) }}
     {{- mergeOverwrite $scrape $own.podAnnotations | toYaml | nindent 4 }}
 spec:
@@ -61,8 +62,9 @@ spec:
       {{- include "weir.containerSecurity" $root | nindent 6 }}
       args:
         - {{ .role }}
-        - --listen=0.0.0.0:{{ .port }}
-        - --http=0.0.0.0:8080
+        - --listen={{ .host }}:{{ .port }}
+        - --http=:8080
+        - --cluster={{ $name }}.{{ $root.Release.Namespace }}
         - --log-format={{ $values.logFormat }}
         - {{ join "," $values.etcd.endpoints | default (include "weir.etcdUrl" $root) | printf "--etcd=%s" | quote }}
         {{- if $etcdTls.secretName }}
@@ -72,16 +74,21 @@ spec:
         - --etcd-key=/etc/weir/etcd/tls.key
         {{- end }}
         {{- end }}
-        {{- if $values.tls.secretName }}
+        {{- if $tls }}
         - --tls-cert=/etc/weir/tls/tls.crt
         - --tls-key=/etc/weir/tls/tls.key
         - --tls-ca=/etc/weir/tls/ca.crt
         - --tls-domain={{ $values.tls.domain | default $name }}
+        {{- else }}
+        - --insecure
         {{- end }}
+        - --spill-limit={{ include "weir.room" $own.spill.size }}
+        - --cache-dir=/cache
+        - --cache-size={{ include "weir.room" $own.cache.size }}
         {{- with $own.memory }}
         - --memory={{ . }}
         {{- end }}
-        {{- concat .args $own.extraArgs | toYaml | nindent 8 }}
+        {{- with concat .args $own.extraArgs }}{{ toYaml . | nindent 8 }}{{ end }}
       env:
         - name: POD_IP
           valueFrom:
@@ -118,31 +125,34 @@ spec:
       resources: {{- toYaml $own.resources | nindent 8 }}
       volumeMounts:
         - {name: spill, mountPath: /spill}
+        - {name: cache, mountPath: /cache}
         {{- if not $values.warehouse.url }}
         - {name: warehouse, mountPath: /warehouse}
         {{- end }}
         {{- if $isCoordinator }}
         - {name: users, mountPath: /etc/weir/users, readOnly: true}
         {{- end }}
-        {{- if $values.tls.secretName }}
+        {{- if $tls }}
         - {name: tls, mountPath: /etc/weir/tls, readOnly: true}
         {{- end }}
         {{- if $etcdTls.secretName }}
         - {name: etcd-tls, mountPath: /etc/weir/etcd, readOnly: true}
         {{- end }}
   volumes:
-    - name: spill
-      {{- if $own.spill.storageClassName }}
+    {{- range $use, $volume := pick $own "spill" "cache" }}
+    - name: {{ $use }}
+      {{- if $volume.storageClassName }}
       ephemeral:
         volumeClaimTemplate:
           spec:
             accessModes: [ReadWriteOnce]
-            storageClassName: {{ $own.spill.storageClassName | quote }}
+            storageClassName: {{ $volume.storageClassName | quote }}
             resources:
-              requests: {storage: {{ $own.spill.size }}}
+              requests: {storage: {{ $volume.size }}}
       {{- else }}
-      emptyDir: {sizeLimit: {{ $own.spill.size }}}
+      emptyDir: {sizeLimit: {{ $volume.size }}}
       {{- end }}
+    {{- end }}
     {{- if not $values.warehouse.url }}
     - name: warehouse
       persistentVolumeClaim:
@@ -154,7 +164,7 @@ spec:
         secretName: {{ include "weir.secretName" $root | quote }}
         items: [{key: users.json, path: users.json}]
     {{- end }}
-    {{- with $values.tls.secretName }}
+    {{- with $tls }}
     - name: tls
       secret: {secretName: {{ . | quote }}}
     {{- end }}

@@ -13,7 +13,7 @@ spec:
   replicas: {{ .Values.coordinator.replicas }}
   selector:
     matchLabels: {{- include "weir.component" (list . "coordinator") | nindent 6 }}
-  template: {{- include "weir.pod" (dict "root" . "role" "coordinator" "port" 50051 "args" $args) | nindent 4 }}
+  template: {{- include "weir.pod" (dict "root" . "role" "coordinator" "host" "" "port" 50051 "args" $args) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
@@ -22,8 +22,7 @@ metadata:
   annotations: {{- toYaml .Values.service.annotations | nindent 4 }}
 spec:
   type: {{ .Values.service.type }}
-  # A ticket is known only to the coordinator that gave it out.
-  sessionAffinity: ClientIP
+  sessionAffinity: {{ .Values.service.sessionAffinity }}
   selector: {{- include "weir.component" (list . "coordinator") | nindent 4 }}
   ports:
     - {name: grpc, port: {{ .Values.service.port }}, targetPort: grpc}

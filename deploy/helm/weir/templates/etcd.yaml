@@ -1,5 +1,5 @@
 {{- if not .Values.etcd.endpoints }}
-{{- $tls := .Values.tls.secretName }}
+{{- $tls := include "weir.tlsSecret" . }}
 # One member without a lasting disk is enough: it holds only leases, which workers take again by themselves.
 apiVersion: apps/v1
 kind: Deployment

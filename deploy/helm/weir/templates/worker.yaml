@@ -1,5 +1,5 @@
 {{- $autoscaling := .Values.worker.autoscaling }}
-{{- $args := list (printf "--advertise=%s://$(POD_IP):50052" (.Values.tls.secretName | empty | ternary "http" "https")) }}
+{{- /* A worker advertises the address that it listens on, and puts one of IPv6 in brackets. */}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "weir.metadata" (list . "-worker") | nindent 2 }}
@@ -9,7 +9,7 @@ spec:
   {{- end }}
   selector:
     matchLabels: {{- include "weir.component" (list . "worker") | nindent 6 }}
-  template: {{- include "weir.pod" (dict "root" . "role" "worker" "port" 50052 "args" $args) | nindent 4 }}
+  template: {{- include "weir.pod" (dict "root" . "role" "worker" "host" "$(POD_IP)" "port" 50052 "args" list) | nindent 4 }}
 {{- if $autoscaling.enabled }}
 ---
 apiVersion: autoscaling/v2
