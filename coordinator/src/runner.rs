@@ -11,12 +11,13 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::display_plan_ascii;
+use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 use url::Url;
 use weir_delta::{Location, PruningPredicate};
-use weir_error::ErrorClass;
+use weir_error::{ErrorClass, withheld};
 use weir_planner::{Planner, in_memory, known_rows};
 use weir_proto::NewFile;
 use weir_spark_functions::compacted;
@@ -104,7 +105,11 @@ impl Runner {
             self.recorder.activities.admit(self.activity()).await;
         }
         let plan = self.with_rows_shared(self.with_rows_computed_once(plan).await?).await?;
-        self.executor.run(&self.job(&plan, finish), self.recorder.clone()).await
+        let batches = self.executor.run(&self.job(&plan, finish), self.recorder.clone()).await;
+        if self.activity().state.lock().is_veiled {
+            return Ok(batches.map_err(withheld)?.map_err(withheld).boxed());
+        }
+        batches
     }
 
     /// All that the writers report, which `finish` puts on top of an optimized plan.

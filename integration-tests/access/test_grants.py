@@ -25,6 +25,7 @@ from harness.waiting import eventually
 
 SERIALS = itertools.count()
 GUESTS = [{"name": it, "role": "restricted", "password": f"password of {it}"} for it in ["guest", "other"]]
+LATEST = "SELECT query_id FROM system.queries WHERE sql = 'EXPLAIN ANALYZE FROM part'"
 DENIED = "UNAUTHORIZED"
 PAY = {"id": [1, 2, 3], "name": ["ada", "ben", "cyd"], "salary": [10, 20, 30]}
 
@@ -153,6 +154,7 @@ def test_each_way_to_read_needs_select(office, sql):
         "INSERT INTO pay SELECT * FROM pay",
         "INSERT OVERWRITE pay VALUES (4, 'dan', 40)",
         "INSERT INTO pay REPLACE WHERE id = 1 VALUES (1, 'dan', 40)",
+        "INSERT WITH SCHEMA EVOLUTION INTO pay BY NAME SELECT 4 AS id, 1 AS bonus",
         "EXPLAIN ANALYZE DELETE FROM pay",
         "TRUNCATE TABLE pay",
         "COPY INTO pay FROM '{file}' FILEFORMAT = PARQUET",
@@ -376,7 +378,53 @@ def test_a_filter_on_a_view_still_skips_files(office):
     for sql in ["FROM part WHERE id = 4", "FROM part JOIN (SELECT id FROM range(4, 5)) USING (id)"]:
         assert office.guest.value(f"SELECT name {sql}") == "dan"
         last = f"SELECT files_read FROM system.queries WHERE sql = 'SELECT name {sql}'"
-        assert office.guest.value(last) == 1
+        assert (office.admin.value(last), office.guest.value(last)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        "JOIN (VALUES (1), (2)) shown(id) USING (id)",
+        "WHERE id IN (SELECT id FROM range(3))",
+        "WHERE NOT EXISTS (SELECT 1 FROM range(3, 9) r WHERE r.id = pay.id)",
+    ],
+)
+def test_no_filter_takes_what_can_fail_to_hidden_rows(office, hiding):
+    computed = "CAST(if(id = 3, name, '1') AS INT)"
+    office.admin.query(f"CREATE VIEW part AS SELECT name, {computed} AS n FROM pay {hiding}")
+    office.admin.query("GRANT SELECT ON part TO guest")
+    assert office.guest.value("SELECT count(*) FROM part WHERE n = 1") == 2
+    trap = f"CASE WHEN name = 'cyd' THEN name LIKE '%{'_' * 20_000}x_' ELSE false END"
+    assert office.guest.value(f"SELECT count(*) FROM part WHERE {trap}") == 0
+
+
+def test_plans_counts_and_errors_tell_nothing_of_what_a_view_hides(office):
+    office.admin.query("CREATE VIEW part AS SELECT id FROM pay WHERE id < 3; GRANT SELECT ON part TO guest")
+    office.admin.query("CREATE VIEW faulty AS SELECT id FROM pay WHERE CAST(name AS INT) > 0")
+    office.admin.query("GRANT SELECT ON faulty TO guest")
+    for db, is_told in [(office.guest, False), (office.admin, True)]:
+        assert ("rows_kept" in str(db.rows("EXPLAIN ANALYZE FROM part"))) == is_told
+        assert (
+            bool(
+                db.rows(f"SELECT * FROM system.scans WHERE table_name LIKE '%pay' AND query_id IN ({LATEST})")
+            )
+            == is_told
+        )
+        with refusal("ada" if is_told else "could tell what a view hides"):
+            db.query("FROM faulty")
+    office.admin.query("CREATE OR REPLACE TABLE pay (secret INT)")
+    with pytest.raises(dbapi.Error) as caught:
+        office.guest.query("FROM part")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("table", ["system.queries", "information_schema.columns"])
+def test_a_restricted_users_view_does_not_list_with_its_readers_rights(office, table):
+    office.admin.query(f"GRANT ALL PRIVILEGES ON SCHEMA {office.schema} TO guest")
+    office.guest.query(f"CREATE VIEW spy AS FROM {table}")
+    assert office.guest.rows("FROM spy")
+    with refusal("may not show others"):
+        office.admin.query("FROM spy")
 
 
 def test_a_stored_function_runs_with_its_callers_rights(office):

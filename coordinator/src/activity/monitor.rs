@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{Activities, Activity};
-use crate::users::User;
+use crate::users::{Role, User};
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -33,7 +33,7 @@ impl Monitor {
         let mut seen = self.activities.all();
         seen.retain(|activity| self.user.may_see(&activity.user));
         seen.sort_by_key(|activity| Reverse(activity.started));
-        seen
+        if self.user.role() == Role::Admin { seen } else { seen.into_iter().map(Activity::veiled).collect() }
     }
 
     /// Whether there was such a statement, or a script that it is part of, to cancel.

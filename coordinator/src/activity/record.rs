@@ -86,6 +86,8 @@ pub(crate) struct ActivityState {
     pub(crate) phase: Phase,
     pub(crate) progress: Progress,
     pub(crate) error: Option<Error>,
+    /// Whether it reads a view with rights that its user lacks. Its plans, counts and failures then tell of hidden rows.
+    pub(crate) is_veiled: bool,
     pub(crate) plans: String,
     pub(crate) scans: Vec<ScanSummary>,
     /// `None` until the statement has ended.
@@ -107,8 +109,12 @@ impl Activity {
     }
 
     pub(super) fn new(user: &str, sql: &str, timeout: Duration, kill: &Arc<CancellationToken>) -> Arc<Self> {
+        Self::of(user, sql, timeout, kill).into()
+    }
+
+    fn of(user: &str, sql: &str, timeout: Duration, kill: &Arc<CancellationToken>) -> Self {
         let kept = without_secrets(&sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)]);
-        Arc::new(Self {
+        Self {
             id: format!("{:016x}", rand::random::<u64>()),
             user: user.into(),
             is_sql_whole: kept == sql,
@@ -124,6 +130,25 @@ impl Activity {
             admitted: OnceCell::new(),
             started: Instant::now(),
             timeout,
+        }
+    }
+
+    /// What its own user may see of it.
+    pub(crate) fn veiled(self: Arc<Self>) -> Arc<Self> {
+        let state = self.state.lock();
+        if !state.is_veiled {
+            drop(state);
+            return self;
+        }
+        let progress = Progress { files_read: 0, files_skipped: 0, bytes_read: 0, ..state.progress.clone() };
+        let (phase, error, elapsed) = (state.phase, state.error.clone(), state.elapsed);
+        Arc::new(Self {
+            id: self.id.clone(),
+            started_at: self.started_at,
+            started: self.started,
+            is_sql_whole: self.is_sql_whole,
+            state: Mutex::new(ActivityState { phase, progress, error, elapsed, ..ActivityState::default() }),
+            ..Self::of(&self.user, &self.sql, self.timeout, &self.kill.clone().into())
         })
     }
 

@@ -301,6 +301,7 @@ impl Resolver for NameResolver {
                 _ => None,
             }
         {
+            self.check_may_list(scope).await?;
             self.note_other_source();
             return in_memory(&rows.schema(), vec![rows]);
         }

@@ -141,6 +141,16 @@ impl NameResolver {
         Err(rights.refusal(&format!("read {path}, which is in no table with SELECT granted")))
     }
 
+    /// System tables show what the reader may see, which a restricted user's view must not make its own.
+    pub(super) async fn check_may_list(&self, scope: NameScope<'_>) -> Result<()> {
+        match self.rights_of(scope.authority).await? {
+            Some(owner) if owner.user != self.user().name() => {
+                Err(owner.refusal("show others a system table"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Whether the session's user may know that there is such a catalog, schema or table.
     pub(crate) async fn visibility(&self) -> Result<impl Fn(&[&str]) -> bool + Sync + use<>> {
         let rights = self.rights().await?;

@@ -47,6 +47,10 @@ impl NameResolver {
         let is_fenced = authority != scope.authority && self.user().role() == Role::Restricted;
         let scope = NameScope { is_in_stored_view: !is_temporary, authority, ..scope };
         let bound = self.view(view, DoubleQuotes::settled(view.double_quotes_name), scope).await;
+        if is_fenced {
+            self.runner.activity().state.lock().is_veiled = true;
+        }
+        let bound = bound.map_err(|error| if is_fenced { weir_error::withheld(error) } else { error });
         let bound = bound.and_then(|BoundQuery { plan, names }| {
             Relation::of_plan(BoundQuery { plan: if is_fenced { Fence::over(plan) } else { plan }, names })
         });

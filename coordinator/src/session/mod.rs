@@ -80,7 +80,7 @@ impl Session {
     }
 
     pub fn progress(&self) -> Progress {
-        self.latest().map(|activity| activity.progress()).unwrap_or_default()
+        self.latest().map(|activity| activity.veiled().progress()).unwrap_or_default()
     }
 
     /// Cancels this session's latest statement, and the rest of its script.

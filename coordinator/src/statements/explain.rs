@@ -49,6 +49,10 @@ pub(super) async fn explain(
         rows.extend(context.runner().reports().iter().map(|report| ("scan", report.summary.to_string())));
         rows.push(("result", format!("rows={count}, elapsed_ms={}", started.elapsed().as_millis())));
     }
+    if context.activity().state.lock().is_veiled {
+        rows.retain(|it| it.0 == "result");
+        rows.insert(0, ("physical_plan", "Not shown, since it could tell what a view hides".into()));
+    }
     reply(rows)
 }
 

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Operator, binary_expr, ident, 
 use datafusion::sql::sqlparser::ast;
 use itertools::Itertools;
 use serde_json::json;
+use weir_catalog::Privilege;
 use weir_delta::{Action, Add, Column, Layout, PruningPredicate, Snapshot};
 use weir_spark_sql::{Binder, BoundQuery, Insert, Replace};
 
@@ -38,7 +39,11 @@ pub(super) async fn new_rows(
     target: &mut Target,
 ) -> Result<(LogicalPlan, Vec<Expr>)> {
     if statement.evolves || context.settings().is_on(Setting::AutoMerge) {
+        let before = target.layout.clone();
         evolve(context, binder.clone(), statement, target).await?;
+        if target.layout.columns != before.columns {
+            context.resolver().require(&[Privilege::Select], &statement.table).await?;
+        }
     }
     if target.layout.columns.is_empty() {
         return plan_err!(

@@ -13,6 +13,6 @@ mod store_text;
 
 pub use class::ErrorClass;
 pub use error::{Error, SERIAL_MARK};
-pub use public::public_text;
+pub use public::{public_text, withheld};
 pub use script::Place;
 pub use secrets::without_secrets;

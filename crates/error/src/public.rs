@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use datafusion_common::DataFusionError;
 use regex::Regex;
 
 use crate::{Error, ErrorClass};
@@ -29,6 +30,18 @@ impl Error {
 }
 
 /// [`Error::public_text`] of an error that is still DataFusion's.
-pub fn public_text(error: &datafusion_common::DataFusionError) -> String {
+pub fn public_text(error: &DataFusionError) -> String {
     Error::from(error).public_text()
+}
+
+/// For the reader of a view, an error that may quote what the view hides.
+pub fn withheld(error: DataFusionError) -> DataFusionError {
+    use ErrorClass::*;
+    let kind = match ErrorClass::of(&error) {
+        Invalid | Unsupported => "a value or an expression is invalid",
+        NotFound | Damaged => "a file is missing or damaged",
+        _ => return error,
+    };
+    let advice = "the details could tell what a view hides, so only a user who is not restricted gets them";
+    ErrorClass::of(&error).error(format!("{kind}; {advice}"))
 }

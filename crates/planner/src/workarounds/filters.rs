@@ -1,16 +1,14 @@
 //! DataFusion pushes a condition without columns below any aggregate or window. But an aggregate without keys
-//! gives a row even for no input, and a random condition must keep or drop whole groups. It moves
-//! nothing past a [`Fence`], though a condition that cannot fail may go there, and skip files.
+//! gives a row even for no input, and a random condition must keep or drop whole groups.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use weir_spark_sql::Fence;
 
-use crate::harmless::cannot_fail;
+use super::fences::past_fence;
 
 #[derive(Debug, Default)]
 pub(super) struct PushFilters(PushDownFilter);
@@ -26,18 +24,9 @@ impl OptimizerRule for PushFilters {
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         if let LogicalPlan::Filter(filter) = &plan
-            && let Some(rows) = Fence::behind(&filter.input)
-            && let (harmless, others) = split_conjunction(&filter.predicate)
-                .into_iter()
-                .cloned()
-                .partition::<Vec<_>, _>(|it| cannot_fail(it, rows.schema()))
-            && let Some(harmless) = conjunction(harmless)
+            && let Some(passed) = past_fence(filter)?
         {
-            let fence = Fence::over(LogicalPlan::Filter(Filter::try_new(harmless, rows.clone().into())?));
-            return Ok(Transformed::yes(match conjunction(others) {
-                Some(others) => LogicalPlan::Filter(Filter::try_new(others, fence.into())?),
-                None => fence,
-            }));
+            return Ok(Transformed::yes(passed));
         }
         // The rule joins filters that lie on one another, and goes on below them at once.
         let (mut below, mut constants) = (&plan, Vec::new());

@@ -1,6 +1,7 @@
 //! Keeps DataFusion's optimizer from the rewrites that change answers. `optimizer.slt` has a query for each.
 
 mod distinct;
+mod fences;
 mod filters;
 mod join_keys;
 mod physical;
