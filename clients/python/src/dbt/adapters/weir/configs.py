@@ -17,7 +17,7 @@ WITHOUT_EFFECT = {
     "buckets": "a Delta table has no buckets",
     "clustered_by": "a Delta table has no buckets; use liquid_clustered_by",
     "databricks_tags": "Weir has no tags",
-    "grants": "Weir has roles, and each may read every table",
+    "grants": "in Weir only an admin grants, and a rebuilt table keeps its grants",
 }
 
 

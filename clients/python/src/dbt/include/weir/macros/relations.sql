@@ -176,7 +176,7 @@ return
 {{ model.compiled_code }}
 {%- endmacro %}
 
-{# The adapter has warned that there are no grants. #}
+{# The adapter has warned that this config has no effect. #}
 {% macro weir__apply_grants(relation, grant_config, should_revoke) %}
 {% endmacro %}
 
