@@ -62,8 +62,11 @@ class Minio:
 
 
 @contextmanager
-def running_minio(folder: Path | None = None) -> Iterator[Minio]:
-    """A server with new credentials. It keeps its objects in `folder`, if one is given."""
+def running_minio(folder: Path | None = None, host: str = "127.0.0.1") -> Iterator[Minio]:
+    """A server with new credentials. It keeps its objects in `folder`, if one is given.
+
+    Another `host` to listen on is for a network namespace of the caller's own.
+    """
     with empty_deployment() as store:
         server = Minio(store.address, secrets.token_hex(8), secrets.token_hex(16))
         store.environment.update(
@@ -74,6 +77,7 @@ def running_minio(folder: Path | None = None) -> Iterator[Minio]:
             MINIO_UPDATE="off",
         )
         folders = [f"--certs-dir={store.logs}/certs", str(folder or store.logs / "data")]
-        store.start("minio", "minio", "server", "--quiet", f"--address={store.address}", *folders)
+        address = store.address.replace("127.0.0.1", host)
+        store.start("minio", "minio", "server", "--quiet", f"--address={address}", *folders)
         store.wait_until_healthy("minio", store.address, HEALTH)
         yield server
