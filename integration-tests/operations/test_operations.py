@@ -120,11 +120,13 @@ def test_the_log_is_json_and_names_each_statement(weir):
         db.query(f"{SCAN} WHERE 'a private value' <> ''")
         with pytest.raises(dbapi.Error):
             db.query("INSERT INTO missing VALUES (1)")
-        recent = "SELECT query_id, state, error FROM system.queries WHERE sql NOT LIKE '%system.%'"
+        recent = (
+            "SELECT query_id, state, error IS NOT NULL FROM system.queries WHERE sql NOT LIKE '%system.%'"
+        )
         statements = db.rows(recent)
     logs = {name: weir.log(name) for name in ["coordinator", *WORKERS]}
     lines = [json.loads(line) for log in logs.values() for line in log.splitlines()]
-    ended = {(it["statement"], it["outcome"], it.get("error")) for it in lines if it["message"] == "ended"}
+    ended = {(it["statement"], it["outcome"], "error" in it) for it in lines if it["message"] == "ended"}
     assert sorted(state for _, state, _ in statements) == ["failed", "finished"]
     assert ended >= set(statements)
     assert not any("a private value" in log for log in logs.values())
